@@ -1,0 +1,22 @@
+---
+namespace: benchlease
+name: confine
+version: 0.1.0
+readme: README.md
+authors:
+  - The benchlease.confine maintainers
+description: Kernel-enforced device leases and CDI sandboxes for shared lab machines
+license:
+  - GPL-3.0-or-later
+tags: [linux, security, infrastructure, fpga, gpu, ebpf, landlock, cdi]
+dependencies: {}
+build_ignore:
+  - ".*"
+  - "*.tar.gz"
+  - benchmarks
+  - lab
+  - molecule
+  - pyproject.toml
+  - run-*
+  - scripts
+  - tests

@@ -1,0 +1,1 @@
+"""The logic behind the modules, the command, the root helper and the supervisor. Nothing here imports Ansible."""

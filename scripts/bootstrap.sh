@@ -1,0 +1,53 @@
+#!/bin/bash
+# bootstrap.sh GROUP [lab]: install what is missing, on Debian or Ubuntu.
+# GROUP is a dependency group of pyproject.toml, which goes into .dev/venv. "lab" adds what lab benches need.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+group=$1
+
+packages=(python3 python3-venv openssh-client ca-certificates)
+if [ "${2:-}" = lab ]; then
+    packages+=(git mmdebstrap debian-archive-keyring e2fsprogs qemu-utils mount util-linux)
+    case $(uname -m) in
+        aarch64) packages+=(qemu-system-arm) ;;
+        *) packages+=(qemu-system-x86) ;;
+    esac
+fi
+
+command -v apt-get >/dev/null || {
+    echo "This script installs with apt. Elsewhere, see \"Install the collection\" in docs/leases.md." >&2
+    exit 1
+}
+missing=()
+for package in "${packages[@]}"; do
+    [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+done
+if [ ${#missing[@]} -gt 0 ]; then
+    echo "==> Installing ${missing[*]}" >&2
+    as_root=()
+    [ "$EUID" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -q || echo "Some package lists are out of date; going on with the rest." >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+fi
+
+/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
+    echo "ansible-core needs Python 3.11 or later on this machine: Debian 12 or Ubuntu 24.04, or newer." >&2
+    exit 1
+}
+pins=$(cat pyproject.toml scripts/constraints.txt | sha256sum)
+stamp=.dev/venv/installed-$group
+if [ "$(cat "$stamp" 2>/dev/null)" != "$pins" ]; then
+    echo "==> Installing the Python tools ($group) into .dev/venv" >&2
+    /usr/bin/python3 -m venv .dev/venv
+    pip=(.dev/venv/bin/pip install --constraint scripts/constraints.txt)
+    "${pip[@]}" -qq --upgrade pip
+    "${pip[@]}" --group "$group" 2>&1 | sed -unE 's/^(Collecting [^ ]*).*/    \1/p; /^(ERROR|error)/,$p'
+    echo "$pins" >"$stamp"
+fi
+
+# Ansible finds a collection only at this path, whatever the checkout is called.
+collection=.dev/ansible_collections/benchlease/confine
+mkdir -p "$collection"
+for part in galaxy.yml meta playbooks plugins roles; do
+    ln -sfn "../../../../$part" "$collection/$part"
+done

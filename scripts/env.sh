@@ -1,0 +1,6 @@
+# For bash, after scripts/bootstrap.sh: . scripts/env.sh
+benchlease_dev=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../.dev")
+export PATH="$benchlease_dev/venv/bin:$PATH:/usr/sbin:/sbin"
+export ANSIBLE_COLLECTIONS_PATH="$benchlease_dev${ANSIBLE_COLLECTIONS_PATH:+:$ANSIBLE_COLLECTIONS_PATH}"
+# Benches from `python -m lab up` and from molecule end with this shell.
+export BENCHLEASE_LAB_OWNER=$$
