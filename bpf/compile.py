@@ -1,0 +1,76 @@
+#!/usr/bin/python3
+"""Compile guard.c into the Python file that benches load.
+
+Needs root, since BCC creates the maps, and Debian's python3-bpfcc and kernel headers. Attaches nothing.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().with_name("guard.c")
+GENERATED = SOURCE.parent.parent / "plugins/module_utils/_benchlease/lease/guard_program.py"
+LD_IMM64 = 0x18
+CALL = 0x85
+BPF_PSEUDO_MAP_FD = 1
+
+
+def generate() -> str:
+    from bcc import BPF
+
+    with tempfile.TemporaryDirectory() as headers:
+        _merge_headers(Path(headers))
+        os.environ["BCC_KERNEL_SOURCE"] = headers
+        module = BPF(text=SOURCE.read_bytes())
+    declared = re.findall(r"^BPF_HASH\((\w+)", SOURCE.read_text(), re.MULTILINE)
+    names = {module[name.encode()].map_fd: name for name in declared}
+    code = module.dump_func(b"guard")
+
+    instructions, used = [], {}
+    for number, text in re.findall(r"^\s*(\d+): \(\w+\) (.*)$", module.disassemble_func(b"guard"), re.MULTILINE):
+        offset = int(number) * 8
+        opcode, registers, _, immediate = struct.unpack_from("<BBhi", code, offset)
+        if not opcode:  # The second half of a 64-bit load.
+            continue
+        word = code[offset : offset + (16 if opcode == LD_IMM64 else 8)]
+        name, comment = None, f"call helper {immediate}" if opcode == CALL else " ".join(text.split())
+        if opcode == LD_IMM64 and registers >> 4 == BPF_PSEUDO_MAP_FD:
+            name = names[immediate]
+            used[name] = module[name.encode()]
+            word, comment = word[:4] + bytes(12), f"r{registers & 0x0F} = map {name}"
+        reference = f'"{name}"' if name else None
+        instructions.append(f'    ("{word.hex()}", {reference}),  # {number}: {comment}\n')
+
+    maps = [
+        f'    "{name}": ({t.ttype}, {len(bytes(t.Key()))}, {len(bytes(t.Leaf()))}, {t.max_entries}, {t.flags}),\n'
+        for name, t in used.items()
+    ]
+    return (
+        '"""Generated from bpf/guard.c by bpf/compile.py. Do not edit."""\n\n'
+        f'SOURCE_SHA256 = "{hashlib.sha256(SOURCE.read_bytes()).hexdigest()}"\n\n'
+        "# Type, key size, value size, entries and flags, in the order of first use.\n"
+        f"MAPS = {{\n{''.join(maps)}}}\n\n"
+        "# Each instruction, and the map whose descriptor the loader puts into it.\n"
+        f"INSTRUCTIONS = (\n{''.join(instructions)})\n"
+    )
+
+
+def _merge_headers(into: Path) -> None:
+    """Debian ships a kernel's headers in two halves. Any version will do: the guard uses only stable interfaces."""
+    builds = sorted(Path("/lib/modules").glob("*/build"))
+    if not builds:
+        sys.exit("No kernel headers: apt-get install linux-headers-$(dpkg --print-architecture)")
+    for half in (builds[-1].with_name("source"), builds[-1]):
+        for part in ("include", "arch"):
+            if (half / part).is_dir():
+                shutil.copytree(half / part, into / part, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+
+
+if __name__ == "__main__":
+    GENERATED.write_text(generate())
+    print(f"Wrote {GENERATED}")

@@ -1,0 +1,1 @@
+"""Thin wrappers around kernel interfaces, under the kernel's names."""

@@ -1,0 +1,124 @@
+"""bpf(2). Each `struct` format is the leading part of the matching member of `union bpf_attr`."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import struct
+
+from . import libc
+
+SYS_BPF = {"x86_64": 321, "aarch64": 280, "riscv64": 280}
+
+BPF_MAP_CREATE = 0
+BPF_MAP_LOOKUP_ELEM = 1
+BPF_MAP_UPDATE_ELEM = 2
+BPF_MAP_DELETE_ELEM = 3
+BPF_MAP_GET_NEXT_KEY = 4
+BPF_PROG_LOAD = 5
+BPF_OBJ_PIN = 6
+BPF_OBJ_GET = 7
+BPF_PROG_GET_FD_BY_ID = 13
+BPF_MAP_GET_FD_BY_ID = 14
+BPF_OBJ_GET_INFO_BY_FD = 15
+BPF_LINK_CREATE = 28
+BPF_LINK_DETACH = 34
+
+BPF_PROG_TYPE_CGROUP_DEVICE = 15
+BPF_CGROUP_DEVICE = 6
+BPF_DEVCG_DEV_BLOCK = 1
+BPF_DEVCG_DEV_CHAR = 2
+BPF_PSEUDO_MAP_FD = 1
+MAX_USED_MAPS = 64
+
+_buffer = ctypes.create_string_buffer
+
+
+def _bpf(command: int, layout: str, *fields: object) -> int:
+    number = SYS_BPF.get(os.uname().machine)
+    if number is None:
+        raise OSError(errno.ENOSYS, f"the number of bpf(2) on {os.uname().machine} isn't known")
+    attr = struct.pack(layout, *(ctypes.addressof(f) if isinstance(f, ctypes.Array) else f for f in fields))
+    return libc.call("syscall", number, command, _buffer(attr), len(attr))
+
+
+def map_create(name: str, map_type: int, key_size: int, value_size: int, max_entries: int, flags: int) -> int:
+    return _bpf(BPF_MAP_CREATE, "=5I8x16s", map_type, key_size, value_size, max_entries, flags, name.encode())
+
+
+def map_update(map_fd: int, key: bytes, value: bytes) -> None:
+    _bpf(BPF_MAP_UPDATE_ELEM, "=I4xQQ", map_fd, _buffer(key), _buffer(value))
+
+
+def map_delete(map_fd: int, key: bytes) -> None:
+    _bpf(BPF_MAP_DELETE_ELEM, "=I4xQ", map_fd, _buffer(key))
+
+
+def map_items(map_fd: int, key_size: int, value_size: int) -> dict[bytes, bytes]:
+    items: dict[bytes, bytes] = {}
+    key, value = _buffer(key_size), _buffer(value_size)
+    while True:
+        try:
+            _bpf(BPF_MAP_GET_NEXT_KEY, "=I4xQQ", map_fd, key if items else 0, key)
+        except FileNotFoundError:
+            return items
+        _bpf(BPF_MAP_LOOKUP_ELEM, "=I4xQQ", map_fd, key, value)
+        items[key.raw] = value.raw
+
+
+def map_fd_instruction(ld_imm64: bytes, map_fd: int) -> bytes:
+    """Point a 64-bit load at a map."""
+    return struct.pack("<BBhi8x", ld_imm64[0], ld_imm64[1] & 0x0F | BPF_PSEUDO_MAP_FD << 4, 0, map_fd)
+
+
+def prog_load(name: str, prog_type: int, instructions: bytes) -> int:
+    count = len(instructions) // 8
+    return _bpf(
+        BPF_PROG_LOAD, "=IIQQ24x16s", prog_type, count, _buffer(instructions), _buffer(b"GPL v3"), name.encode()
+    )
+
+
+def link_create(prog_fd: int, cgroup_fd: int, attach_type: int) -> int:
+    return _bpf(BPF_LINK_CREATE, "=III", prog_fd, cgroup_fd, attach_type)
+
+
+def link_detach(link_fd: int) -> None:
+    _bpf(BPF_LINK_DETACH, "=I", link_fd)
+
+
+def obj_pin(fd: int, path: str) -> None:
+    _bpf(BPF_OBJ_PIN, "=QI", _buffer(os.fsencode(path)), fd)
+
+
+def obj_get(path: str) -> int:
+    return _bpf(BPF_OBJ_GET, "=Q", _buffer(os.fsencode(path)))
+
+
+def prog_get_fd_by_id(prog_id: int) -> int:
+    return _bpf(BPF_PROG_GET_FD_BY_ID, "=I", prog_id)
+
+
+def map_get_fd_by_id(map_id: int) -> int:
+    return _bpf(BPF_MAP_GET_FD_BY_ID, "=I", map_id)
+
+
+def _info(fd: int, request: bytes) -> bytes:
+    info = _buffer(request, len(request))
+    _bpf(BPF_OBJ_GET_INFO_BY_FD, "=IIQ", fd, len(request), info)
+    return info.raw
+
+
+def cgroup_link_info(link_fd: int) -> tuple[int, int]:
+    """The program's id and the cgroup's, which is 0 once the link is detached."""
+    prog_id, cgroup_id = struct.unpack("=8xI4xQ", _info(link_fd, bytes(24)))
+    return prog_id, cgroup_id
+
+
+def prog_info(prog_fd: int) -> tuple[str, list[int]]:
+    """The program's name, and its maps' ids in the order of first use."""
+    layout = "=52xIQ16s"
+    map_ids = (ctypes.c_uint32 * MAX_USED_MAPS)()
+    request = struct.pack(layout, MAX_USED_MAPS, ctypes.addressof(map_ids), b"")
+    count, _, name = struct.unpack(layout, _info(prog_fd, request))
+    return name.rstrip(b"\0").decode(), map_ids[:count]

@@ -1,0 +1,85 @@
+"""The cgroup v2 file system. Functions take a cgroup's directory."""
+
+from __future__ import annotations
+
+import errno
+import os
+import time
+
+from ..errors import BenchleaseError
+from . import procfs
+
+SIGKILL = 9  # Importing `signal` would slow every call of the helper.
+
+
+def mount_point() -> str:
+    for path in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified"):
+        if os.path.exists(f"{path}/cgroup.controllers"):
+            return path
+    raise BenchleaseError(
+        "no_cgroup2", "cgroup v2 isn't mounted under /sys/fs/cgroup", "Boot with systemd.unified_cgroup_hierarchy=1."
+    )
+
+
+def directory_of(pid: int) -> str:
+    return (mount_point() + procfs.cgroup_of(pid)).rstrip("/")
+
+
+def id_of(directory: str) -> int | None:
+    try:
+        return os.stat(directory).st_ino
+    except FileNotFoundError:
+        return None
+
+
+def contains(directory: str, pid: int) -> bool:
+    return f"{directory_of(pid)}/".startswith(f"{directory}/")
+
+
+def _write(path: str, value: int) -> None:
+    with open(path, "r+b", buffering=0) as file:
+        file.write(b"%d" % value)
+
+
+def move(pid: int, directory: str) -> None:
+    _write(f"{directory}/cgroup.procs", pid)
+
+
+def is_populated(directory: str) -> bool:
+    try:
+        return b"populated 1" in procfs.read(f"{directory}/cgroup.events")
+    except FileNotFoundError:
+        return False
+
+
+def _subtree(directory: str) -> list[str]:
+    return [path for path, _, _ in os.walk(directory, topdown=False)]
+
+
+def _kill(directory: str) -> None:
+    if os.path.exists(f"{directory}/cgroup.kill"):
+        _write(f"{directory}/cgroup.kill", 1)
+        return
+    for path in _subtree(directory):  # Kernels before 5.14.
+        for pid in procfs.read(f"{path}/cgroup.procs").split():
+            os.kill(int(pid), SIGKILL)
+
+
+def destroy(directory: str, seconds: float) -> bool:
+    """Kill every process at or below a cgroup and remove it. False if some outlast the wait."""
+    deadline = time.monotonic() + seconds
+    while os.path.exists(directory):
+        if time.monotonic() > deadline:
+            return False
+        try:
+            if is_populated(directory):
+                _kill(directory)
+                time.sleep(0.002)
+            else:
+                for path in _subtree(directory):
+                    os.rmdir(path)
+        except OSError as error:
+            # Processes come and go, and systemd removes empty cgroups too.
+            if error.errno not in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EBUSY):
+                raise
+    return True

@@ -1,0 +1,96 @@
+"""Processes and mounts, as /proc shows them."""
+
+from __future__ import annotations
+
+import os
+
+ZOMBIE_STATES = (b"Z", b"X")
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def _stat(pid: int) -> list[bytes]:
+    # The command name may hold spaces and brackets; the fields after it don't.
+    return read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
+def parent(pid: int) -> int:
+    return int(_stat(pid)[1])
+
+
+def identity(pid: int) -> str | None:
+    """Text that names this process and no later one with its pid, in this boot; None once it has ended."""
+    try:
+        fields = _stat(pid)
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    state, threads, start_time = fields[0], int(fields[17]), int(fields[19])
+    # A process whose first thread has exited shows as a zombie while the others run.
+    return None if state in ZOMBIE_STATES and threads <= 1 else f"{pid}@{start_time}"
+
+
+def pid_of(process: str) -> int:
+    return int(process.partition("@")[0])
+
+
+def is_alive(process: str) -> bool:
+    return identity(pid_of(process)) == process
+
+
+def uids(pid: int) -> list[int]:
+    """Real, effective, saved and file system uid."""
+    line = read(f"/proc/{pid}/status").partition(b"\nUid:")[2].partition(b"\n")[0]
+    return [int(uid) for uid in line.split()]
+
+
+def command_name(pid: int) -> str:
+    return os.fsdecode(read(f"/proc/{pid}/comm")[:-1])
+
+
+def cgroup_of(pid: int) -> str:
+    """The path in the cgroup v2 hierarchy."""
+    return os.fsdecode((b"\n" + read(f"/proc/{pid}/cgroup")).rpartition(b"\n0::")[2][:-1])
+
+
+def initial_environment() -> dict[bytes, bytes]:
+    """This process's environment before Python added a locale to it."""
+    entries = (entry.partition(b"=") for entry in read("/proc/self/environ").split(b"\0"))
+    return {name: value for name, _, value in entries if name}
+
+
+def mounts() -> list[tuple[int, str]]:
+    """Id and mount point of each mount."""
+    table = []
+    for line in read("/proc/self/mountinfo").split(b"\n")[:-1]:
+        fields = line.split(b" ")
+        first, *escaped = fields[4].split(b"\\")
+        mount_point = first + b"".join(bytes([int(part[:3], 8)]) + part[3:] for part in escaped)
+        table.append((int(fields[0]), os.fsdecode(mount_point)))
+    return table
+
+
+def mount_id(fd: int) -> int:
+    return int(read(f"/proc/self/fdinfo/{fd}").partition(b"mnt_id:")[2].split()[0])
+
+
+def open_devices() -> list[tuple[int, str, os.stat_result]]:
+    """Pid, path and status of each descriptor that some process has on a file under /dev."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            descriptors = os.listdir(f"/proc/{pid}/fd")
+        except OSError:
+            continue
+        for descriptor in descriptors:
+            link = f"/proc/{pid}/fd/{descriptor}"
+            try:
+                # Only stat what is under /dev: a file on a dead NFS server would block.
+                path = os.readlink(link)
+                if path.startswith("/dev/"):
+                    found.append((int(pid), path, os.stat(link)))
+            except OSError:
+                continue
+    return found
