@@ -1,0 +1,1 @@
+"""The user's command and the root helper."""

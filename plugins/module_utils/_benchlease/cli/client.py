@@ -1,0 +1,43 @@
+"""The command's side of a request to the root helper."""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import BenchleaseError
+from ..kernel import spawn
+from ..lease import locations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Reply = dict[str, Any]
+
+
+class Helper:
+    def __init__(self) -> None:
+        self._waiting: spawn.Process | None = None
+
+    def start(self) -> spawn.Process:
+        """Each request takes a process of its own. This starts the next one ahead of its request."""
+        sudo = ["/usr/bin/sudo", "-n"] if os.geteuid() else []
+        self._waiting = spawn.Process([*sudo, locations.HELPER], locations.SYSTEM_ENVIRONMENT)
+        return self._waiting
+
+    def ask(self, verb: str, **fields: object) -> Reply:
+        process, self._waiting = self._waiting or self.start(), None
+        import json  # While the helper starts.
+
+        # The request goes on stdin, because arguments show in ps and in sudo's log.
+        status, output, errors = process.communicate(json.dumps({"verb": verb, **fields}).encode())
+        if status:
+            raise BenchleaseError(
+                "helper_unavailable",
+                f"the root helper didn't run: {errors or f'status {status}'}",
+                "To use this bench you must be in the role's lease_confine_users, and sudo must work where you are.",
+            )
+        reply: Reply = json.loads(output)
+        if "error" in reply:
+            raise BenchleaseError(**reply["error"])
+        return reply

@@ -1,0 +1,1 @@
+"""The files that a bench should have, and converging on them."""

@@ -1,0 +1,107 @@
+"""Root-owned files and links, each replaced in one step."""
+
+from __future__ import annotations
+
+import os
+import stat
+import subprocess
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..errors import BenchleaseError
+from ..lease import locations
+
+
+class File(NamedTuple):
+    path: str
+    text: str
+    mode: int = 0o644
+    # Given the draft's path; raises to keep it from landing.
+    check: Callable[[str], None] | None = None
+
+    def wanted(self) -> str:
+        return _description(self.mode, 0, 0, self.text)
+
+    def write(self) -> None:
+        make_directory(os.path.dirname(self.path))
+        # sudo, systemd and udev all pass over a name like this.
+        draft = os.path.join(os.path.dirname(self.path), f".{os.path.basename(self.path)}.draft")
+        remove(draft)
+        try:
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+                file.write(self.text)
+                file.flush()
+                os.fchown(file.fileno(), 0, 0)
+                os.fchmod(file.fileno(), self.mode)
+                os.fsync(file.fileno())
+            if self.check:
+                self.check(draft)
+            os.rename(draft, self.path)
+        finally:
+            remove(draft)
+
+
+class Link(NamedTuple):
+    path: str
+    target: str
+
+    def wanted(self) -> str:
+        return f"(link to {self.target})\n"
+
+    def write(self) -> None:
+        make_directory(os.path.dirname(self.path))
+        remove(self.path)
+        os.symlink(self.target, self.path)
+
+
+class Directory(NamedTuple):
+    path: str
+    mode: int
+
+    def wanted(self) -> str:
+        return _description(self.mode, 0, 0, "")
+
+    def write(self) -> None:
+        make_directory(self.path)
+        os.chown(self.path, 0, 0)
+        os.chmod(self.path, self.mode)
+
+
+def _description(mode: int, uid: int, gid: int, text: str) -> str:
+    return f"(mode {mode:04o}, owner {uid}:{gid})\n{text}"
+
+
+def present(path: str) -> str:
+    """What is at `path`, in the form of `wanted`. Empty if nothing is."""
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return ""
+    if stat.S_ISLNK(status.st_mode) and not os.path.isdir(path):
+        return Link(path, os.readlink(path)).wanted()
+    status, text = os.stat(path), ""
+    if stat.S_ISREG(status.st_mode):
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            text = file.read()
+    return _description(stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid, text)
+
+
+def make_directory(path: str) -> None:
+    os.makedirs(path, 0o755, exist_ok=True)
+
+
+def remove(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
+
+
+def run(*argv: str) -> None:
+    done = subprocess.run(
+        argv, env=locations.SYSTEM_ENVIRONMENT, capture_output=True, encoding="utf-8", errors="replace", check=False
+    )
+    if done.returncode:
+        raise BenchleaseError(
+            "install_failed",
+            f"{' '.join(argv)} failed: {(done.stderr + done.stdout).strip()}",
+            "Fix what it reports, and run this again.",
+        )

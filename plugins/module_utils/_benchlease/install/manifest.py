@@ -1,0 +1,91 @@
+"""What a bench with leases has on its disk, besides the code."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+from ..lease import locations
+from .files import Directory, File, Link, run
+
+if TYPE_CHECKING:
+    from ..lease.config import Config
+
+# The system's, not Ansible's: that may be a virtual environment that a user can write to.
+PYTHON = "/usr/bin/python3"
+SUDOERS = "/etc/sudoers.d/benchlease"
+UNIT = "/etc/systemd/system/benchlease.service"
+UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
+UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"
+NOTICE = "# Written by benchlease.confine, which will undo changes.\n"
+
+UNIT_TEXT = f"""{NOTICE}[Unit]
+Description=Lease guard for lab hardware
+# Ahead of every ordinary service and login.
+DefaultDependencies=no
+RequiresMountsFor={locations.STATE}
+After=local-fs.target systemd-tmpfiles-setup.service systemd-tmpfiles-setup-dev.service
+Before=sysinit.target shutdown.target
+Conflicts=shutdown.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart={locations.HELPER} reconcile
+TimeoutStartSec=60
+
+[Install]
+WantedBy=sysinit.target
+"""
+
+UDEV_TEXT = f"""{NOTICE}TEST!="{locations.KEEPERS}", GOTO="benchlease_end"
+ENV{{DEVNAME}}=="", GOTO="benchlease_end"
+DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
+# At IMPORT a new node is still root's alone. At RUN its links exist, or are gone.
+ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
+ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
+LABEL="benchlease_end"
+"""
+
+
+def _launcher(path: str, release: str, module: str) -> File:
+    # -I and -S: nothing from the caller's environment, directory or site-packages.
+    # _exit: an orderly shutdown of Python would add a tenth to the time.
+    text = f"""#!{PYTHON} -IS
+{NOTICE}import os
+import sys
+
+sys.path.append("{release}")
+from _benchlease.cli.{module} import main
+
+os._exit(main(sys.argv[1:]))
+"""
+    return File(path, text, 0o755)
+
+
+def _sudoers(config: Config) -> File:
+    # In quotes, a name such as ALL is only a name. The empty argument list keeps the helper's verbs for root.
+    accounts = sorted({*config["users"], *config["admins"]})
+    rules = "".join(f'"{account}" ALL = (root) NOPASSWD: {locations.HELPER} ""\n' for account in accounts)
+    return File(SUDOERS, NOTICE + rules, 0o440, check=lambda draft: run("visudo", "-cf", draft))
+
+
+STATE_DIRECTORY = Directory(locations.STATE, 0o700)
+
+
+def entries(config: Config, release: str) -> list[File | Link | Directory]:
+    """In an order that leaves a working bench after each. `release` is the directory with the code."""
+    return [
+        Directory(locations.LIBRARY, 0o755),
+        File(locations.CONFIG, json.dumps(config, indent=2, sort_keys=True) + "\n"),
+        _launcher(locations.HELPER, release, "helper"),
+        _launcher(locations.COMMAND, release, "command"),
+        File(UNIT, UNIT_TEXT),
+        Link(UNIT_LINK, UNIT),
+        File(UDEV_RULE, UDEV_TEXT),
+        _sudoers(config),
+    ]
+
+
+# In the order of removal: first whatever starts the helper.
+FILES = (SUDOERS, UDEV_RULE, UNIT_LINK, UNIT, locations.COMMAND, locations.HELPER, locations.CONFIG)

@@ -1,0 +1,118 @@
+"""Check what an operator wrote, and put it into the stored form."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+import re
+from typing import TYPE_CHECKING, Any
+
+from ..errors import BenchleaseError
+from ..lease import config
+from ..lease.targets import node_of
+
+if TYPE_CHECKING:
+    from ..lease.config import Config, Target
+
+MAX_TARGETS = 4096
+TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+# Nothing here can end the quotes that a name gets in sudoers.
+ACCOUNT = r"%?\w[\w.@$ -]{0,255}"
+SELECTORS = {
+    "serial": (r".{1,255}", "the cable's serial number"),
+    "port": (r"\d+-\d+(\.\d+)*", 'a name from /sys/bus/usb/devices, such as "1-2.3"'),
+    "id": (r"[0-9a-fA-F]{4}:[0-9a-fA-F]{4}", 'vendor and product as lsusb shows them, such as "03fd:0008"'),
+}
+
+
+def _invalid(field: str, problem: str, hint: str) -> BenchleaseError:
+    return BenchleaseError("invalid_config", f"{field}: {problem}", hint)
+
+
+def _text(field: str, value: object, pattern: str, expected: str) -> str:
+    if value is not None and not isinstance(value, (str, list, dict)):
+        hint = "Put it in quotes: without them, YAML may have changed it, as it turns 0123 into 83."
+        raise _invalid(field, f"YAML read this as {value!r}, not as text", hint)
+    if not isinstance(value, str) or not re.fullmatch(pattern, value.strip()):
+        raise _invalid(field, f"{value!r} isn't valid", f"Give {expected}.")
+    return value.strip()
+
+
+def _list(value: object) -> list[object]:
+    """One item may stand for a list of one."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _mapping(field: str, value: object, keys: list[str]) -> dict[str, object]:
+    hint = f"Use the keys {', '.join(keys)}."
+    if not isinstance(value, dict) or not value:
+        raise _invalid(field, f"expected keys and values, not {value!r}", hint)
+    for key in value:
+        if key not in keys:
+            raise _invalid(field, f"unknown key {key!r}", hint)
+    return value
+
+
+def _device(field: str, value: object) -> str:
+    path = os.path.normpath(_text(field, value, r"/dev/[^*?\0]+", "a full path under /dev, with no wildcard"))
+    if not path.startswith("/dev/") or (os.path.exists(path) and not node_of(os.stat(path))):
+        raise _invalid(field, f"{path} isn't a device node under /dev", "The guard covers only device nodes.")
+    return path
+
+
+def _selector(field: str, value: object) -> dict[str, str]:
+    given = _mapping(field, value, list(SELECTORS))
+    return {key: _text(f"{field}.{key}", text, *SELECTORS[key]) for key, text in given.items()}
+
+
+def _target(field: str, value: object) -> Target:
+    given = _mapping(field, value, ["usb", "devices", "holds", "tags"])
+
+    def names(key: str) -> list[str]:
+        return sorted({_text(f"{field}.{key}", item, r".{1,200}", "a name") for item in _list(given.get(key))})
+
+    target: Target = {
+        "tags": names("tags"),
+        "usb": [_selector(f"{field}.usb", item) for item in _list(given.get("usb"))],
+        "devices": sorted({_device(f"{field}.devices", item) for item in _list(given.get("devices"))}),
+        "holds": names("holds"),
+    }
+    if not (target["usb"] or target["devices"] or target["holds"]):
+        raise _invalid(field, "it names nothing to lease", "Give it usb, devices or holds.")
+    return target
+
+
+def _accounts(field: str, names: list[object]) -> list[str]:
+    return sorted({_text(field, name, ACCOUNT, "a user's name, or % and a group's name") for name in names})
+
+
+def unknown_accounts(config: Config) -> list[str]:
+    """Warnings, not errors: an account may be made later, or its directory service may be down."""
+    warnings = []
+    for name in sorted({*config["users"], *config["admins"]}):
+        try:
+            grp.getgrnam(name[1:]) if name.startswith("%") else pwd.getpwnam(name)
+        except KeyError:
+            warnings.append(f"{name} may take leases, but this bench has no such user or group")
+    return warnings
+
+
+def checked_config(options: dict[str, Any]) -> Config:
+    if len(options["targets"]) > MAX_TARGETS:
+        raise _invalid("targets", f"there are more than {MAX_TARGETS}", "Configure only this bench's own targets.")
+    targets: dict[str, Target] = {}
+    spellings: dict[str, str] = {}
+    for key, value in options["targets"].items():
+        name = _text("targets", key, TARGET_NAME, "a name of up to 64 letters, digits and _.-")
+        if name.lower() in spellings:
+            raise _invalid("targets", f"{spellings[name.lower()]} and {name} differ only in case", "Rename one.")
+        spellings[name.lower()] = name
+        targets[name] = _target(f"targets.{name}", value)
+    return {
+        "version": config.VERSION,
+        "users": _accounts("users", options["users"]),
+        "admins": _accounts("admins", options["admins"]),
+        "require_kernel": options["require_kernel"],
+        "targets": targets,
+    }

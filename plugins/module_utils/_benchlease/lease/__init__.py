@@ -1,0 +1,1 @@
+"""Who holds which target, and making the kernel agree."""

@@ -1,0 +1,109 @@
+#!/usr/bin/python
+# GNU General Public License v3.0 or later (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: lease_confine_setup
+short_description: Give a bench kernel-enforced leases on its hardware
+version_added: 0.1.0
+description:
+  - Converges the root helper, the C(benchlease) command, the sudoers entry, the boot unit, the udev rule,
+    the configuration and the eBPF guard, in one call.
+  - Leases that are held stay in force throughout. Needs root.
+author: The benchlease.confine maintainers
+extends_documentation_fragment:
+  - benchlease.confine.common
+requirements:
+  - /usr/bin/python3 (3.9 or later), sudo, systemd and cgroup v2
+  - Linux 6.1 or later, for the guard
+attributes:
+  check_mode:
+    description: Reports what would change, and changes nothing.
+    support: full
+  diff_mode:
+    description: Shows each file before and after.
+    support: full
+options:
+  state:
+    description: V(absent) removes everything, the ledger included.
+    type: str
+    choices: [present, absent]
+    default: present
+  targets:
+    description:
+      - What can be leased, by name. Each has some of C(usb), C(devices) and C(holds), and may have C(tags).
+      - C(usb) lists cables by C(serial), C(port) or C(id), and covers every device node of each.
+      - C(devices) lists device nodes, or links to them, under /dev.
+      - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
+    type: dict
+    default: {}
+  users:
+    description: Who may take leases, as user names or C(%group). Root always may.
+    type: list
+    elements: str
+    default: []
+  admins:
+    description: Who may take leases and also release other people's, as user names or C(%group).
+    type: list
+    elements: str
+    default: []
+  require_kernel:
+    description: Fail where the guard can't be attached. With V(false), leases there are advisory.
+    type: bool
+    default: true
+  force:
+    description: Remove a target even while it is leased, which ends the lease and kills its processes.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Let the FPGA group lease one board
+  benchlease.confine.lease_confine_setup:
+    users: ["%fpga"]
+    targets:
+      kv260:
+        usb: [{serial: "XFL1ABC"}]
+  become: true
+"""
+
+RETURN = r"""
+mode:
+  description: V(kernel) if the guard is attached, else V(advisory).
+  type: str
+  returned: when O(state=present)
+reason:
+  description: Why that mode is in force.
+  type: str
+  returned: when O(state=present)
+"""
+
+from typing import TYPE_CHECKING
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._benchlease.install.converge import converge
+from ..module_utils._module import finish
+
+if TYPE_CHECKING:
+    # Ansible ships only the files that import statements reach, and these are what gets installed.
+    from ..module_utils._benchlease.cli import command, helper  # noqa: F401
+
+ARGUMENT_SPEC = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "targets": {"type": "dict", "default": {}},
+    "users": {"type": "list", "elements": "str", "default": []},
+    "admins": {"type": "list", "elements": "str", "default": []},
+    "require_kernel": {"type": "bool", "default": True},
+    "force": {"type": "bool", "default": False},
+}
+
+
+def main() -> None:
+    module = AnsibleModule(ARGUMENT_SPEC, supports_check_mode=True)
+    finish(module, lambda: converge(module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

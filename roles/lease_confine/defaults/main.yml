@@ -1,0 +1,7 @@
+---
+lease_confine_state: present
+lease_confine_targets: {}
+lease_confine_users: []
+lease_confine_admins: []
+lease_confine_require_kernel: true
+lease_confine_force: false
