@@ -1,0 +1,1 @@
+"""From CDI spec files to what a set of devices requires."""

@@ -1,0 +1,31 @@
+"""What the user grants beyond the devices' needs, or takes away from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..errors import BenchleaseError
+from . import paths
+
+READABLE_WHOLE = ("/usr", "/proc", "/sys")
+
+
+class Policy:
+    def __init__(self, given: dict[str, Any] | None) -> None:
+        self.read_only, self.read_write, self.accept_read_only = (
+            sorted({_checked(path, key) for path in (given or {}).get(key) or ()})
+            for key in ("read_only", "read_write", "accept_read_only")
+        )
+        for path in sorted(set(self.read_write) & {*self.read_only, *self.accept_read_only}):
+            raise BenchleaseError(
+                "access_conflict", f"the policy has {path} as both read-only and read-write", "Keep one of the two."
+            )
+
+
+def _checked(path: str, key: str) -> str:
+    origin = f"policy.{key}"
+    path = paths.normal(path, origin)
+    paths.refuse_exposure(path, origin)
+    if not (key == "read_only" and path in READABLE_WHOLE):
+        paths.refuse_too_broad(path, origin)
+    return path

@@ -1,0 +1,108 @@
+"""What a set of devices requires of a container: nodes, mounts and groups."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from ..errors import BenchleaseError
+from . import paths
+
+if TYPE_CHECKING:
+    from .policy import Policy
+    from .registry import Registry
+    from .spec import Edits, Spec
+
+NOT_ENFORCED = ("hooks", "env", "intelRdt", "netDevices")
+
+
+class Need:
+    """A path in the container. `entry` is what the spec says of it, and the only place with its host path."""
+
+    def __init__(self, path: str, access: str, file: str, entry: dict[str, Any]) -> None:
+        self.path = path
+        self.access = access
+        self.file = file
+        self.entry = entry
+
+    @property
+    def host_path(self) -> str:
+        return str(self.entry.get("hostPath") or self.path)
+
+
+class Requirements:
+    def __init__(self, registry: Registry, device_ids: list[str], policy: Policy, on_host: bool) -> None:
+        """`on_host` says whether a mount is to be looked at by its host path or by its path in the container."""
+        self.nodes: dict[str, Need] = {}
+        self.mounts: dict[str, Need] = {}
+        self.gids: set[int] = set()
+        self.specs: list[Spec] = []
+        self.ignored: list[dict[str, object]] = []
+        for device_id in device_ids:
+            spec = registry.spec_of(device_id)
+            if spec not in self.specs:
+                self.specs.append(spec)
+                self._add(spec.edits, spec.file)
+            self._add(spec.devices[device_id], spec.file)
+        for mount in self.mounts.values():
+            if mount.access == "rw":
+                _settle_writable(mount, policy, os.path.isdir(mount.host_path if on_host else mount.path))
+        for need in (*self.nodes.values(), *self.mounts.values()):
+            _refuse_contradiction(need, policy)
+
+    def _add(self, edits: Edits, file: str) -> None:
+        for node in edits.get("deviceNodes", ()):
+            permissions = node.get("permissions") or "rwm"
+            access = "".join(letter for letter in "rw" if letter in permissions) or "none"
+            _record(self.nodes, node["path"], access, file, node)
+        for mount in edits.get("mounts", ()):
+            # As in mount(8), the last word counts.
+            modes = [option for option in mount.get("options", ()) if option in ("ro", "rw")]
+            _record(self.mounts, mount["containerPath"], modes[-1] if modes else "ro", file, mount)
+        self.gids.update(gid for gid in edits.get("additionalGids", ()) if gid)
+        self.ignored += [{"file": file, "field": key, "value": edits[key]} for key in NOT_ENFORCED if edits.get(key)]
+
+
+def _record(needs: dict[str, Need], path: str, access: str, file: str, entry: dict[str, Any]) -> None:
+    path = paths.normal(path, file)
+    paths.refuse_too_broad(path, file)
+    paths.refuse_exposure(path, file)
+    earlier = needs.get(path)
+    if earlier and earlier.access != access:
+        raise BenchleaseError(
+            "access_conflict",
+            f"{path} is asked for as {earlier.access} by {earlier.file} and as {access} by {file}",
+            "Make the specs agree, or select only one of the devices.",
+        )
+    needs[path] = Need(path, access, file, entry)
+
+
+def _settle_writable(mount: Need, policy: Policy, is_directory: bool) -> None:
+    read_only = f"add {mount.path} to policy.accept_read_only"
+    if mount.path in policy.accept_read_only:
+        mount.access = "ro"
+    elif is_directory:
+        raise BenchleaseError(
+            "writable_directory",
+            f"{mount.file} mounts the directory {mount.path} writable",
+            f"No option makes it writable. To take it read-only, {read_only}.",
+        )
+    elif mount.path not in (*policy.read_write, *policy.read_only):
+        raise BenchleaseError(
+            "writable_file",
+            f"{mount.file} mounts the file {mount.path} writable",
+            f"To allow that, add it to policy.read_write. To take it read-only, {read_only}.",
+        )
+
+
+def _refuse_contradiction(need: Need, policy: Policy) -> None:
+    if "w" in need.access:
+        clashes = [f"policy.read_only has {path}" for path in policy.read_only if path == need.path]
+    else:
+        clashes = [f"policy.read_write has {path}" for path in policy.read_write if paths.is_within(need.path, path)]
+    if clashes:
+        raise BenchleaseError(
+            "policy_conflict",
+            f"{need.file} gives {need.path} the access {need.access}, but {clashes[0]}",
+            "Take that path out of the policy. For a mount that should be read-only, use policy.accept_read_only.",
+        )

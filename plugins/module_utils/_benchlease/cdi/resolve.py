@@ -1,0 +1,62 @@
+"""The answer of `cdi_resolve`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from .context import Context
+from .policy import Policy
+from .registry import Registry
+from .requirements import Need, Requirements
+
+DEFAULT_SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
+
+
+def resolve(options: dict[str, Any]) -> dict[str, object]:
+    on_host = not options.get("context")
+    if on_host:
+        directories = DEFAULT_SPEC_DIRS if options.get("spec_dirs") is None else options["spec_dirs"]
+        spec_dirs = [{"path": os.path.abspath(path), "source": path} for path in directories]
+        context = Context("host", options.get("cdi_devices") or [], spec_dirs)
+    else:
+        context = Context.load(options["context"])
+    registry = Registry(context.spec_dirs)
+    needs = Requirements(registry, context.selected_devices, Policy(options.get("policy")), on_host)
+    return {
+        "device_nodes": _listed(needs.nodes),
+        "mounts": _listed(needs.mounts),
+        "additional_gids": sorted(needs.gids),
+        "specs": [spec.file for spec in needs.specs],
+        "skipped_specs": registry.skipped,
+        "ignored": needs.ignored,
+        "stale": _stale(needs) if on_host else [],
+        "available": registry.available(),
+    }
+
+
+def _listed(needs: dict[str, Need]) -> list[dict[str, str]]:
+    return [{"path": path, "access": needs[path].access} for path in sorted(needs)]
+
+
+def _stale(needs: Requirements) -> list[dict[str, str]]:
+    # A source such as "tmpfs" isn't a path.
+    on_disk = [need for need in (*needs.nodes.values(), *needs.mounts.values()) if need.host_path.startswith("/")]
+    return [
+        {"file": need.file, "host_path": need.host_path, "reason": reason}
+        for need in on_disk
+        if (reason := _staleness(need))
+    ]
+
+
+def _staleness(need: Need) -> str | None:
+    try:
+        device = os.stat(need.host_path).st_rdev
+    except PermissionError:
+        return None
+    except (OSError, ValueError):
+        return "it doesn't exist"
+    found, declared = (os.major(device), os.minor(device)), (need.entry.get("major"), need.entry.get("minor", 0))
+    if declared[0] and found != declared:
+        return "it is device {}:{}, and the spec says {}:{}".format(*found, *declared)
+    return None
