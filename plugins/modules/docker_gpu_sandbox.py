@@ -1,0 +1,243 @@
+#!/usr/bin/python
+# GNU General Public License v3.0 or later (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: docker_gpu_sandbox
+short_description: Run a container that Landlock confines to its CDI devices
+version_added: 0.1.0
+description:
+  - At every start, a supervisor inside the container reads the CDI specs, sets groups and user, drops all
+    capabilities, applies Landlock, and becomes the workload. If any of that fails, the workload doesn't run.
+  - A change of the options or of the image replaces the container. If the new one fails, the old one stays.
+author: The benchlease.confine maintainers
+extends_documentation_fragment:
+  - benchlease.confine.common
+  - benchlease.confine.common.policy
+requirements:
+  - The Docker SDK for Python, and PyYAML with its libyaml extension
+  - Linux with Landlock, and for devices Docker 25 or later with CDI on
+attributes:
+  check_mode:
+    description: Reports what would change. It can't tell whether the supervisor would accept the devices.
+    support: full
+  diff_mode:
+    description: Shows the options before and after, without the values in O(env).
+    support: full
+options:
+  name:
+    description: The container's name. A container that this module didn't make is never touched.
+    type: str
+    required: true
+  image:
+    description: Any image; it needs no Python and no libc. Required unless O(state=absent).
+    type: str
+  state:
+    description: V(present) leaves a sandbox running or stopped, as it is.
+    type: str
+    choices: [started, stopped, present, absent]
+    default: started
+  cdi_devices:
+    description: Device IDs, as C(vendor/class=name).
+    type: list
+    elements: str
+    default: []
+  cuda_compat:
+    description:
+      - Also let the workload write existing files under /proc, read /sys and use /dev/shm, as CUDA needs to.
+      - V(auto) does so for C(nvidia.com/) devices.
+    type: str
+    choices: [auto, "on", "off"]
+    default: auto
+  command:
+    description: A list of words, or text that is split as a shell would.
+    type: raw
+  entrypoint:
+    description: Replaces the image's entrypoint, and its command too.
+    type: list
+    elements: str
+  env:
+    description: Variables for the workload. Values must be text.
+    type: dict
+    default: {}
+  user:
+    description: C(USER) or C(USER:GROUP), by name or number. By default the image's user, or 65534 if that is root.
+    type: str
+  groups:
+    description: More groups, by name or number.
+    type: list
+    elements: str
+    default: []
+  working_dir:
+    description: The workload's directory, which the baseline lets it read.
+    type: str
+  mounts:
+    description: More mounts, each granted as it is mounted.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      type:
+        description: The kind of mount.
+        type: str
+        choices: [bind, volume, tmpfs]
+        default: volume
+      source:
+        description: A path on the daemon's host, or a volume's name.
+        type: str
+      target:
+        description: The path in the container.
+        type: str
+        required: true
+      read_only:
+        description: Mount and grant it read-only.
+        type: bool
+        default: false
+  labels:
+    description: Labels for the container.
+    type: dict
+    default: {}
+  network_mode:
+    description: As in Docker. By default there is no network.
+    type: str
+    default: none
+  shm_size:
+    description: The size of /dev/shm, such as V(2G).
+    type: bytes
+  read_only:
+    description: Mount the root file system read-only.
+    type: bool
+    default: false
+  restart_policy:
+    description: As in Docker. The supervisor runs again at each restart.
+    type: str
+    choices: ["no", on-failure, always, unless-stopped]
+    default: "no"
+  pull:
+    description: When to pull the image.
+    type: str
+    choices: [missing, always, never]
+    default: missing
+  recreate:
+    description: Replace the container even if nothing has changed.
+    type: bool
+    default: false
+  detach:
+    description: With V(false), wait for the workload, and fail unless it exits 0.
+    type: bool
+    default: true
+  cleanup:
+    description: With O(detach=false), remove the container and its anonymous volumes afterwards.
+    type: bool
+    default: false
+  docker_host:
+    description: The daemon's socket.
+    type: str
+    default: unix:///var/run/docker.sock
+"""
+
+EXAMPLES = r"""
+- name: Run an untrusted job on the first GPU
+  benchlease.confine.docker_gpu_sandbox:
+    name: trainer
+    image: pytorch/pytorch
+    command: [python, /work/train.py]
+    cdi_devices: [nvidia.com/gpu=0]
+    mounts:
+      - {type: bind, source: /srv/job, target: /work}
+  become: true
+"""
+
+RETURN = r"""
+container:
+  description: What the daemon reports of the container.
+  type: dict
+  returned: unless O(state=absent)
+rules:
+  description: Every Landlock rule, with C(path), C(access) and C(origin).
+  type: list
+  elements: dict
+  returned: when the sandbox runs, or ran in this task
+additional_gids:
+  description: The groups that the CDI specs added.
+  type: list
+  elements: int
+  returned: when the sandbox runs, or ran in this task
+landlock_abi:
+  description: The kernel's Landlock version.
+  type: int
+  returned: when the sandbox runs, or ran in this task
+status:
+  description: The workload's exit status.
+  type: int
+  returned: when O(detach=false)
+output:
+  description: The last megabyte of what the workload printed.
+  type: str
+  returned: when O(detach=false)
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._module import POLICY_OPTION, finish
+
+if TYPE_CHECKING:
+    # Ansible ships only the files that import statements reach, and this is what runs in the container.
+    from ..module_utils._benchlease.sandbox import supervisor  # noqa: F401
+
+MOUNT_OPTIONS = {
+    "type": {"type": "str", "choices": ["bind", "volume", "tmpfs"], "default": "volume"},
+    "source": {"type": "str"},
+    "target": {"type": "str", "required": True},
+    "read_only": {"type": "bool", "default": False},
+}
+ARGUMENT_SPEC = {
+    "name": {"type": "str", "required": True},
+    "image": {"type": "str"},
+    "state": {"type": "str", "choices": ["started", "stopped", "present", "absent"], "default": "started"},
+    "cdi_devices": {"type": "list", "elements": "str", "default": []},
+    "policy": POLICY_OPTION,
+    "cuda_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
+    "command": {"type": "raw"},
+    "entrypoint": {"type": "list", "elements": "str"},
+    "env": {"type": "dict", "default": {}},
+    "user": {"type": "str"},
+    "groups": {"type": "list", "elements": "str", "default": []},
+    "working_dir": {"type": "str"},
+    "mounts": {"type": "list", "elements": "dict", "default": [], "options": MOUNT_OPTIONS},
+    "labels": {"type": "dict", "default": {}},
+    "network_mode": {"type": "str", "default": "none"},
+    "shm_size": {"type": "bytes"},
+    "read_only": {"type": "bool", "default": False},
+    "restart_policy": {"type": "str", "choices": ["no", "on-failure", "always", "unless-stopped"], "default": "no"},
+    "pull": {"type": "str", "choices": ["missing", "always", "never"], "default": "missing"},
+    "recreate": {"type": "bool", "default": False},
+    "detach": {"type": "bool", "default": True},
+    "cleanup": {"type": "bool", "default": False},
+    "docker_host": {"type": "str", "default": "unix:///var/run/docker.sock"},
+}
+
+
+class UnloggedModule(AnsibleModule):
+    def log(self, *_: object, **__: object) -> None:
+        """Ansible would write the options to the host's journal, and `env` may hold secrets."""
+
+
+def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
+    # Imported here, so that a missing Docker SDK is an error with a hint.
+    from ..module_utils._benchlease.sandbox.driver import converge
+
+    return converge(options, check_mode)
+
+
+def main() -> None:
+    needs_image = [("state", state, ["image"]) for state in ("started", "stopped", "present")]
+    module = UnloggedModule(ARGUMENT_SPEC, required_if=needs_image, supports_check_mode=True)
+    finish(module, lambda: _converge(module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()
