@@ -1,0 +1,38 @@
+"""Medians of interleaved runs, and the table that shows them."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Comparison(NamedTuple):
+    ours: str
+    our_seconds: float
+    other: str
+    other_seconds: float
+    goal: float | None = None  # How many times as fast as the other we mean to be.
+
+    def row(self) -> str:
+        ratio = self.other_seconds / self.our_seconds
+        verdict = "" if self.goal is None else f"{self.goal:g}, {'met' if ratio >= self.goal else 'MISSED'}"
+        cells = [self.ours, _time(self.our_seconds), self.other, _time(self.other_seconds), f"{ratio:.2f}", verdict]
+        return f"| {' | '.join(cells)} |"
+
+
+HEADER = "| benchlease | time | beside | time | times as fast | goal |\n|---|--:|---|--:|--:|---|"
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
+
+
+def medians(rounds: int, *jobs: Callable[[], object]) -> list[float]:
+    """The jobs take turns, so that a drift in the machine's speed hits all alike. A first round warms up."""
+    times: list[list[float]] = [[] for _ in jobs]
+    for _ in range(rounds + 1):
+        for job, taken in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            taken.append(time.perf_counter() - start)
+    return [statistics.median(taken[1:]) for taken in times]

@@ -1,0 +1,77 @@
+"""The Debian system that both kinds of bench boot, built once per recipe and cached."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from .host import CACHE, LAB_SOURCE, LabError, architecture, prepare_cache, progress, run
+
+SUITE = "trixie"
+PACKAGES = (
+    *("systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "udev", "sudo", "openssh-server"),
+    *("iproute2", "procps", "psmisc", "kmod", "e2fsprogs", "initramfs-tools", "busybox-static", "hyperfine"),
+    *("python3", "python3-apt", "python3-yaml", "python3-docker", "python3-jmespath"),
+    *("docker.io", "docker-cli", "iptables", "podman", "crun", "openocd", "openfpgaloader", "usbutils"),
+)
+OVERLAY = LAB_SOURCE / "rootfs"
+CONFIGURE = LAB_SOURCE / "configure-image.sh"
+
+
+class Image:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.rootfs = directory / "rootfs"
+        self.disk = directory / "disk.raw"
+        self.key = directory / "id_ed25519"
+
+    def boot_file(self, name: str) -> Path:
+        return next((self.rootfs / "boot").glob(f"{name}-*"))
+
+
+def cached_image() -> Image:
+    prepare_cache()
+    image = Image(CACHE / f"image-{_recipe_digest()}")
+    with (CACHE / "build.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not image.directory.exists():
+            draft = Image(CACHE / "draft")
+            shutil.rmtree(draft.directory, ignore_errors=True)
+            _build(draft, lock.fileno())
+            draft.directory.rename(image.directory)
+    return image
+
+
+def _recipe_digest() -> str:
+    digest = hashlib.sha256(repr((SUITE, PACKAGES, architecture())).encode())
+    for path in [CONFIGURE, *sorted(OVERLAY.rglob("*"))]:
+        if path.is_file():
+            digest.update(bytes(path.relative_to(LAB_SOURCE)) + path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def _build(image: Image, lock: int) -> None:
+    progress(f"Building the lab's Debian {SUITE} image in {CACHE} (once; a few minutes, 2 GB)")
+    image.directory.mkdir(mode=0o700)
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", image.key)
+    overlay, key, configure = (shlex.quote(str(path)) for path in (OVERLAY, image.key.with_suffix(".pub"), CONFIGURE))
+    command = [
+        # Its mounts and processes end with the namespaces, and those with us.
+        *("setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"),
+        *("mmdebstrap", "--mode=root", "--variant=apt", f"--architectures={architecture()}"),
+        "--include=" + ",".join([*PACKAGES, f"linux-image-{architecture()}"]),
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
+        f'--essential-hook=tar -C {overlay} --owner=0 --group=0 --mode=u=rwX,go=rX -c . | tar -C "$1" -x',
+        f'--customize-hook=install -D -m 600 {key} "$1/root/.ssh/authorized_keys"',
+        f'--customize-hook=chroot "$1" sh <{configure}',
+        *(SUITE, str(image.rootfs)),
+        *os.environ.get("BENCHLEASE_LAB_MIRROR", "").split(),
+    ]
+    if subprocess.run(command, stdin=subprocess.DEVNULL, pass_fds=[lock], umask=0o022, check=False).returncode:
+        raise LabError("mmdebstrap failed; its messages are above")
+    progress("Writing the QEMU bench's disk")
+    run("mke2fs", "-q", "-t", "ext4", "-E", "lazy_itable_init=0", "-d", image.rootfs, image.disk, "4G")

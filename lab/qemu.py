@@ -1,0 +1,93 @@
+"""A bench in QEMU: Debian's kernel, udev, and two emulated FTDI cables with serials LAB0001 and LAB0002."""
+
+import json
+import os
+import signal
+import socket
+from pathlib import Path
+
+from .bench import Bench
+from .host import LabError, architecture, run, wait_until
+from .image import Image
+
+# Program and machine options, then the console's name.
+MACHINES = {
+    "amd64": (["qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off", "-cpu", "qemu64"], "ttyS0"),
+    "arm64": (["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
+}
+CABLES = (1, 2)
+
+
+def _cable(number: int) -> str:
+    return f"usb-serial,id=cable{number},port={number},chardev=wire{number},serial=LAB000{number},always-plugged=on"
+
+
+class QemuBench(Bench):
+    kind = "qemu"
+
+    @property
+    def monitor(self) -> Path:
+        return self.directory / "monitor"
+
+    def boot(self, image: Image) -> None:
+        disk = self.directory / "disk.qcow2"
+        run("qemu-img", "create", "-q", "-f", "qcow2", "-b", image.disk, "-F", "raw", disk)
+        machine, console = MACHINES[architecture()]
+        run(
+            *machine,
+            # Software emulation runs everywhere, also on machines that are virtual themselves.
+            *("-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none"),
+            *("-kernel", image.boot_file("vmlinuz"), "-initrd", image.boot_file("initrd.img")),
+            *("-append", f"root=/dev/vda rw console={console} quiet net.ifnames=0 mitigations=off fsck.mode=skip"),
+            *("-drive", f"file={disk},if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
+            *("-netdev", "user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-10.0.2.15:22"),
+            *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "qemu-xhci"),
+            *(word for n in CABLES for word in ("-chardev", f"null,id=wire{n}", "-device", _cable(n))),
+            *("-serial", f"file:{self.directory}/console.log", "-qmp", f"unix:{self.monitor},server=on,wait=off"),
+            *("-pidfile", self.directory / "pid", "-daemonize"),
+        )
+        forward = next(line for line in self._command("info usernet").splitlines() if "HOST_FORWARD" in line)
+        self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}")
+
+    def reboot(self) -> None:
+        boot_id = self.run("cat /proc/sys/kernel/random/boot_id").stdout.strip()
+        self.run("systemctl reboot", check=False)
+        self.wait_for_boot(f"! grep -q {boot_id} /proc/sys/kernel/random/boot_id")
+
+    def power_off(self) -> None:
+        if pid := self._pid():
+            os.kill(pid, signal.SIGKILL)
+            wait_until(lambda: not self._pid(), f"the QEMU of {self.name} to end")
+
+    def unplug(self, cable: int) -> None:
+        self._command(f"device_del cable{cable}")
+        self.run(f"udevadm wait --removed --timeout 60 {self.tty(cable)}")
+
+    def plug(self, cable: int) -> None:
+        self._command(f"device_add {_cable(cable)}")
+        self.run(f"udevadm wait --timeout 60 {self.tty(cable)}")
+
+    @staticmethod
+    def tty(cable: int) -> str:
+        return f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_LAB000{cable}-if00-port0"
+
+    def _pid(self) -> int | None:
+        try:
+            pid = int((self.directory / "pid").read_text())
+            return pid if bytes(self.monitor) in Path(f"/proc/{pid}/cmdline").read_bytes() else None
+        except (FileNotFoundError, ProcessLookupError, ValueError):
+            return None
+
+    def _command(self, line: str) -> str:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.monitor))
+            requests = [
+                {"execute": "qmp_capabilities"},
+                {"execute": "human-monitor-command", "arguments": {"command-line": line}, "id": "ours"},
+            ]
+            connection.sendall("".join(map(json.dumps, requests)).encode())
+            with connection.makefile() as replies:
+                reply = next(reply for reply in map(json.loads, replies) if reply.get("id") == "ours")
+        if "error" in reply or reply["return"].startswith("Error"):
+            raise LabError(f"QEMU refused {line!r}: {reply}")
+        return str(reply["return"])
