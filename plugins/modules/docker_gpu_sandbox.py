@@ -235,7 +235,7 @@ def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
 
 def main() -> None:
     needs_image = [("state", state, ["image"]) for state in ("started", "stopped", "present")]
-    module = UnloggedModule(ARGUMENT_SPEC, required_if=needs_image, supports_check_mode=True)
+    module = UnloggedModule(ARGUMENT_SPEC, required_if=needs_image, supports_check_mode=True)  # type: ignore[no-untyped-call]
     finish(module, lambda: _converge(module.params, module.check_mode))
 
 

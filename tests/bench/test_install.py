@@ -1,0 +1,135 @@
+"""`site` and `lease_confine_setup` on a bench with nothing on it."""
+
+import json
+import re
+from pathlib import Path
+
+from lab import playbooks
+from lab.host import wait_until
+from lab.probes import EPERM, OPENS, open_command, shell, try_open
+
+BOARD = "/dev/lab/kv260"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
+FILES = "find /etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* -printf '{}' | sort"
+
+
+def files(bench, details="%p %m %u %s %T@\\n"):
+    return bench.run(FILES.format(details)).stdout
+
+
+def changes(output):
+    return int(re.search(r"changed=(\d+)", output)[1])
+
+
+def setup(bench, **options):
+    defaults = {"users": ["alice", "bob"], "targets": {"kv260": {"devices": [BOARD]}}}
+    return playbooks.task(bench, "lease_confine_setup", defaults | options)
+
+
+def test_site_checks_converges_and_then_changes_nothing(bare_bench):
+    assert bare_bench.run("which cc gcc clang bpftool; ls -d /usr/lib/python3/*/bcc", check=False).stdout == ""
+    bare_bench.run("lab-import-busybox")
+    bare = files(bare_bench)
+
+    preview = playbooks.play(bare_bench, playbooks.SITE, "--check", "--diff")
+    assert changes(preview) == 2
+    for line in (
+        '+"alice" ALL = (root) NOPASSWD:',
+        "+WantedBy=sysinit.target",
+        "+++ after: guard",
+        '+    "running": true',
+    ):
+        assert line in preview
+    assert files(bare_bench) == bare
+    assert bare_bench.run("docker ps -aq; docker volume ls -q").stdout == ""
+
+    assert changes(playbooks.play(bare_bench)) == 2
+    assert (
+        bare_bench.run("systemctl is-active benchlease; docker ps --format '{{.Names}}'").stdout == "active\ntrainer\n"
+    )
+    converged = files(bare_bench)
+    assert changes(playbooks.play(bare_bench)) == 0
+    assert changes(playbooks.play(bare_bench, playbooks.SITE, "--check")) == 0
+    assert files(bare_bench) == converged
+
+
+def test_what_ships_is_the_tree_and_drift_is_repaired(bare_bench):
+    assert setup(bare_bench)["mode"] == "kernel"
+    installed = bare_bench.run("cd /usr/lib/benchlease/*/_benchlease && ls cli/*.py lease/*.py").stdout.split()
+    assert installed == sorted(str(p.relative_to(PACKAGE)) for d in ("cli", "lease") for p in PACKAGE.glob(f"{d}/*.py"))
+
+    for drift in (
+        "rm /sys/fs/bpf/benchlease",
+        "chmod 777 /usr/lib/benchlease/helper",
+        "echo 'raise SystemExit' >$(echo /usr/lib/benchlease/*/_benchlease/errors.py)",
+    ):
+        bare_bench.run(drift)
+        assert setup(bare_bench)["changed"]
+    assert not setup(bare_bench)["changed"]
+    assert bare_bench.run("benchlease run kv260 -- echo held", "alice").stdout == "held\n"
+
+
+def test_sudoers_lands_only_if_visudo_accepts_it(bare_bench):
+    setup(bare_bench)
+    before = bare_bench.run("cat /etc/sudoers.d/benchlease; ls -A /etc/sudoers.d").stdout
+    # No valid option makes a bad file, so the fault is visudo's.
+    bare_bench.run("ln -sf /bin/false /usr/sbin/visudo")
+    assert setup(bare_bench, users=["carol"])["code"] == "install_failed"
+    assert bare_bench.run("cat /etc/sudoers.d/benchlease; ls -A /etc/sudoers.d").stdout == before
+
+
+def test_groups_and_admins(bare_bench):
+    bare_bench.run("groupadd fpga; groupadd leads; usermod -aG fpga alice; usermod -aG leads bob")
+    setup(bare_bench, users=["%fpga", "ALL"], admins=["%leads"])
+    bare_bench.run("benchlease acquire kv260", "alice")
+    assert "helper_unavailable" in bare_bench.run("benchlease status", "carol", check=False).stderr
+    assert "released kv260" in bare_bench.run("benchlease release kv260", "bob").stderr
+
+
+def test_a_leased_target_is_removed_only_by_force_and_absent_leaves_nothing(bare_bench):
+    bare = files(bare_bench, "%p\\n")
+    setup(bare_bench)
+    with shell(bare_bench, "alice", "benchlease run kv260 --") as lease:
+        assert setup(bare_bench, users=["alice"])["changed"]
+        assert setup(bare_bench, targets={})["code"] == "target_leased"
+        assert setup(bare_bench, state="absent")["code"] == "target_leased"
+        assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
+        assert setup(bare_bench, state="absent", force=True)["changed"]
+        assert lease.process.wait() != 0
+    assert try_open(bare_bench, BOARD, "bob") == OPENS
+    assert files(bare_bench, "%p\\n") == bare
+    assert not setup(bare_bench, state="absent")["changed"]
+
+
+def test_without_the_guard_nothing_claims_to_be_enforced(bare_bench):
+    setup(bare_bench)
+    bare_bench.run("rm /sys/fs/bpf/benchlease; mount -t tmpfs none /sys/fs/bpf")
+    assert json.loads(bare_bench.run("benchlease status --json", "alice").stdout)["mode"] == "advisory"
+    assert "guard_unavailable" in bare_bench.run("benchlease run kv260 -- true", "alice", check=False).stderr
+    assert setup(bare_bench)["code"] == "guard_unavailable"
+
+    assert setup(bare_bench, require_kernel=False)["mode"] == "advisory"
+    assert "mode: advisory" in bare_bench.run("benchlease acquire kv260", "alice").stderr
+    assert bare_bench.run("benchlease run kv260 -- true", "bob", check=False).returncode == 75
+    assert try_open(bare_bench, BOARD, "bob") == OPENS
+
+
+def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench):
+    setup(bare_bench)
+    bare_bench.run("cat >/etc/benchlease/config.json", stdin=(FIXTURES / "config-v1.json").read_text())
+    restore = "import sqlite3, sys; sqlite3.connect('ledger.sqlite3').executescript(sys.stdin.read())"
+    stored = (FIXTURES / "ledger-v1.sql").read_text()
+    bare_bench.run(f'cd /var/lib/benchlease && rm ledger.sqlite3 && python3 -c "{restore}"', stdin=stored)
+    assert try_open(bare_bench, BOARD, "bob") == OPENS
+
+    bare_bench.reboot()
+    # Before any benchlease command, since each would attach the guard.
+    assert try_open(bare_bench, BOARD, "bob") == EPERM
+    wait_until(
+        lambda: bare_bench.run("systemctl is-active benchlease-keeper-7", check=False).returncode == 0, "a keeper"
+    )
+    with shell(bare_bench, "alice", "BENCHLEASE_TOKEN=stored-token benchlease run --") as lease:
+        assert lease.ask(open_command(BOARD)) == OPENS
+    (target,) = json.loads(bare_bench.run("benchlease status --json").stdout)["targets"]
+    assert (target["tags"], target["lease"]["label"], target["lease"]["purpose"]) == (["zynqmp"], "nightly", "bring-up")

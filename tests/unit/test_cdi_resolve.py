@@ -1,0 +1,144 @@
+"""The resolver's rules, on specs written here."""
+
+import json
+import os
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plugins.module_utils._benchlease.cdi import paths
+from plugins.module_utils._benchlease.cdi.context import Context
+from plugins.module_utils._benchlease.cdi.resolve import resolve
+from plugins.module_utils._benchlease.errors import BenchleaseError
+
+GPU = "lab.example/gpu=0"
+
+
+def spec(shared=None, **edits):
+    devices = [{"name": "0", "containerEdits": edits or {"deviceNodes": [{"path": "/dev/gpu0"}]}}]
+    return {"cdiVersion": "0.7.0", "kind": "lab.example/gpu", "containerEdits": shared, "devices": devices}
+
+
+def mount(path, *options, host="/nonexistent"):
+    return {"hostPath": str(host), "containerPath": path, "options": list(options)}
+
+
+def write(directory, content, name="spec.yaml"):
+    directory.mkdir(exist_ok=True)
+    (directory / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+    return directory
+
+
+def resolved(*directories, device=GPU, **policy):
+    return resolve({"spec_dirs": list(map(str, directories)), "cdi_devices": [device], "policy": policy})
+
+
+def refusal(*directories, **options):
+    with pytest.raises(BenchleaseError) as raised:
+        resolved(*directories, **options)
+    return raised.value
+
+
+def test_shared_and_own_edits_add_up(tmp_path):
+    shared = {"mounts": [mount("/lib//a.so")], "additionalGids": [0, 44], "env": ["A=1"]}
+    nodes = [{"path": f"/dev/{letters or 'all'}", "permissions": letters} for letters in ("", "m", "mw", "none", "r")]
+    result = resolved(write(tmp_path, spec(shared, deviceNodes=nodes)))
+    assert [node["access"] for node in result["device_nodes"]] == ["rw", "none", "w", "none", "r"]
+    assert result["mounts"] == [{"path": "/lib/a.so", "access": "ro"}]
+    assert result["additional_gids"] == [44]
+    assert result["ignored"] == [{"file": str(tmp_path / "spec.yaml"), "field": "env", "value": ["A=1"]}]
+
+
+def test_the_later_directory_wins(tmp_path):
+    early = write(tmp_path / "early", spec())
+    late = write(tmp_path / "late", spec(deviceNodes=[{"path": "/dev/late"}]))
+    assert resolved(early, tmp_path / "missing", late)["device_nodes"] == [{"path": "/dev/late", "access": "rw"}]
+
+
+def test_a_clash_in_one_directory_is_not_healed_by_another(tmp_path):
+    early = write(write(tmp_path / "early", spec()), spec(), "twin.json")
+    error = refusal(early, write(tmp_path / "late", spec()))
+    assert error.code == "ambiguous_device"
+    assert "spec.yaml and " in error.msg
+
+
+def test_unresolved_ids_are_explained(tmp_path):
+    assert refusal(tmp_path, device="lab.example/gpu").code == "invalid_device_id"
+    assert refusal(tmp_path).code == "missing_specs"
+    error = refusal(write(tmp_path, spec()), device="lab.example/gpu=1")
+    assert (error.code, GPU in error.hint, str(tmp_path) in error.msg) == ("missing_device", True, True)
+    error = refusal(write(tmp_path, spec(deviceNodes=[{"path": "/dev/x", "permissions": "rx"}])))
+    assert error.code == "malformed_spec"
+    assert "spec.yaml: line 9, devices[0].containerEdits.deviceNodes[0].permissions" in error.msg
+
+
+@pytest.mark.parametrize("path", ["lib/a", "/a/../b", "/", "//dev/", "/./proc", "/sys", "/run", "/var/run", "/usr/."])
+def test_unsafe_paths(tmp_path, path):
+    assert refusal(write(tmp_path, spec(mounts=[mount(path)]))).code == "unsafe_path"
+
+
+def test_writing_needs_an_exact_opt_in_and_never_covers_a_directory(tmp_path):
+    write(tmp_path, spec(mounts=[mount("/data/file", "rw")]))
+    assert refusal(tmp_path, read_write=["/data"]).code == "writable_file"
+    assert refusal(tmp_path, read_only=["/data/file"]).code == "policy_conflict"
+    assert resolved(tmp_path, read_write=["/data/file"])["mounts"][0]["access"] == "rw"
+    write(tmp_path, spec(mounts=[mount("/data", "rw", host=tmp_path)]))
+    assert refusal(tmp_path, read_write=["/data"]).code == "writable_directory"
+    assert resolved(tmp_path, accept_read_only=["/data"])["mounts"][0]["access"] == "ro"
+
+
+def test_conflicts(tmp_path):
+    write(tmp_path, spec({"mounts": [mount("/a", "ro")]}, mounts=[mount("/a/", "rw")]))
+    assert refusal(tmp_path).code == "access_conflict"
+    write(tmp_path, spec(mounts=[mount("/data/a", "ro")]))
+    assert refusal(tmp_path, read_write=["/data"]).code == "policy_conflict"
+    assert refusal(tmp_path, read_only=["/run/benchlease"]).code == "policy_conflict"
+
+
+def test_stale_specs_are_called_stale(tmp_path):
+    nodes = [{"path": "/dev/null", "major": 1, "minor": 3}, {"path": "/dev/zero", "major": 9, "minor": 9}]
+    stale = resolved(write(tmp_path, spec(deviceNodes=nodes, mounts=[mount("/a")])))["stale"]
+    assert {entry["host_path"]: entry["reason"] for entry in stale} == {
+        "/dev/zero": "it is device 1:5, and the spec says 9:9",
+        "/nonexistent": "it doesn't exist",
+    }
+
+
+def test_odd_files_are_skipped_with_a_reason(tmp_path):
+    write(tmp_path, spec())
+    os.mkfifo(tmp_path / "fifo.yaml")
+    (tmp_path / "dangling.yaml").symlink_to("nowhere")
+    write(tmp_path, "#" * (5 << 20), "huge.yaml")
+    write(tmp_path, "[" * 40 + "]" * 40, "deep.yaml")
+    write(tmp_path, "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "bomb.yaml")
+    reasons = [entry["reason"] for entry in resolved(tmp_path)["skipped_specs"]]
+    causes = ["expands to more than", "can't be read", "nests deeper", "isn't a regular file", "larger than"]
+    assert [cause in reason for cause, reason in zip(causes, reasons, strict=True)] == [True] * 5
+
+
+def test_a_context_file_names_devices_and_directories(tmp_path):
+    directories = [{"path": str(write(tmp_path / "0", spec())), "source": "/etc/elsewhere"}]
+    stored = {"version": 1, "runtime": "any", "selected_devices": [GPU], "spec_dirs": directories}
+    assert json.loads(Context("any", [GPU], directories).dump()) == stored
+    context = tmp_path / "context.json"
+    context.write_text(json.dumps(stored), encoding="utf-8-sig")
+    assert resolve({"context": str(context)})["specs"] == ["/etc/elsewhere/spec.yaml"]
+    context.write_text(json.dumps(stored | {"version": 2}))
+    with pytest.raises(BenchleaseError, match="version 2"):
+        resolve({"context": str(context)})
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(["", ".", "..", "dev", "usr", "run", "var", "benchlease", "x"]), max_size=5))
+def test_no_spelling_yields_an_unsafe_path(tmp_path_factory, parts):
+    directory = write(tmp_path_factory.getbasetemp() / "spellings", spec(mounts=[mount("/".join(parts))]))
+    try:
+        (granted,) = resolved(directory)["mounts"]
+    except BenchleaseError as error:
+        assert error.code in ("unsafe_path", "policy_conflict", "malformed_spec")
+    else:
+        assert granted["path"] == os.path.normpath(granted["path"])
+        assert granted["path"] not in paths.TOO_BROAD
+        assert not paths.SUPERVISOR.startswith(granted["path"] + "/")

@@ -1,0 +1,74 @@
+"""What operators and users type."""
+
+import pytest
+
+from plugins.module_utils._benchlease.cli.arguments import parse
+from plugins.module_utils._benchlease.errors import BenchleaseError
+from plugins.module_utils._benchlease.install.settings import checked_config, unknown_accounts
+
+
+def config(targets=None, users=()):
+    return checked_config({"targets": targets or {}, "users": list(users), "admins": [], "require_kernel": True})
+
+
+def test_single_values_and_stray_spaces_are_taken():
+    given = {"kv260": {"usb": {"serial": " 0123 "}, "devices": "/dev//ttyUSB9", "tags": None}}
+    expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
+    assert config(given)["targets"] == {"kv260": expected}
+
+
+@pytest.mark.parametrize(
+    ("targets", "cause"),
+    [
+        ({"a": {"usb": [{"serial": 83}]}}, "Put it in quotes"),
+        ({"a": {"usb": [{"id": "403:6010"}]}}, "targets.a.usb.id"),
+        ({"a": {"usb": [{}]}}, "serial, port, id"),
+        ({"a": {"device": ["/dev/x"]}}, "unknown key 'device'"),
+        ({"a": {"devices": ["/dev/x"], "ports": [3121]}}, "unknown key 'ports'"),
+        ({"a": {"devices": ["/dev/ttyUSB*"]}}, "no wildcard"),
+        ({"a": {"devices": ["/dev/../etc/passwd"]}}, "isn't a device node"),
+        ({"a": {"devices": ["/dev/shm"]}}, "isn't a device node"),
+        ({"a": {"tags": ["x"]}}, "nothing to lease"),
+        ({"a": None}, "targets.a"),
+        ({"../a": {"holds": ["x"]}}, "'../a' isn't valid"),
+        ({"a": {"holds": ["x"]}, "A": {"holds": ["y"]}}, "differ only in case"),
+    ],
+)
+def test_a_bad_target_is_refused_with_its_cause(targets, cause):
+    with pytest.raises(BenchleaseError) as refusal:
+        config(targets)
+    assert refusal.value.code == "invalid_config"
+    assert cause in f"{refusal.value.msg} {refusal.value.hint}"
+
+
+@pytest.mark.parametrize("name", ["a\nALL ALL=(ALL) ALL", 'a" ALL', "a,b", "!a", "#0", "+net", "a\\", ""])
+def test_an_account_cannot_carry_sudoers_syntax(name):
+    with pytest.raises(BenchleaseError, match="users"):
+        config(users=[name])
+
+
+def test_a_misspelled_account_is_pointed_out():
+    (warning,) = unknown_accounts(config(users=["root", "%root", "rooot"]))
+    assert warning.startswith("rooot ")
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("2H", 7200), ("1h30m", 5400), ("1.5h", 5400), ("1 d", 86400)]
+)
+def test_durations(text, seconds):
+    assert parse(["acquire", "kv260", "--ttl", text], []).ttl == seconds
+
+
+@pytest.mark.parametrize(
+    ("words", "command", "cause"),
+    [
+        (["acquire", "kv260", "--ttl", "30"], [], "with a unit"),
+        (["run", "kv260", "openocd"], [], "put it after --"),
+        (["acquire", "kv260"], ["true"], "only `run`"),
+        (["statsu"], [], "invalid choice"),
+    ],
+)
+def test_usage_errors(words, command, cause):
+    with pytest.raises(BenchleaseError, match=cause) as refusal:
+        parse(words, command)
+    assert refusal.value.code == "usage"

@@ -1,0 +1,59 @@
+"""Rules that the source tree keeps."""
+
+import ast
+import hashlib
+import importlib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from plugins.doc_fragments.common import ModuleDocFragment
+from plugins.module_utils._benchlease.lease import guard_program
+
+CHECKOUT = Path(__file__).parents[2]
+PACKAGE = CHECKOUT / "plugins/module_utils/_benchlease"
+LAYERS = {"errors": 0, "sources": 0, "kernel": 1, "cdi": 2, "lease": 3, "install": 4, "sandbox": 4, "cli": 5}
+MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
+
+
+def test_the_generated_guard_is_from_the_current_source():
+    source = (CHECKOUT / "bpf/guard.c").read_bytes()
+    assert hashlib.sha256(source).hexdigest() == guard_program.SOURCE_SHA256, "run bpf/compile.py"
+
+
+@pytest.mark.parametrize("path", sorted(PACKAGE.glob("*/*.py")), ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_imports_point_down_and_never_to_ansible(path):
+    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+        if isinstance(node, ast.ImportFrom) and node.level == 2:
+            layer = (node.module or node.names[0].name).partition(".")[0]
+            assert LAYERS[layer] < LAYERS[path.parent.name]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            assert not ast.unparse(node).split()[1].startswith("ansible")
+
+
+def as_argument_spec(documented):
+    return {
+        name: {key: value for key, value in option.items() if key not in ("description", "suboptions")}
+        | ({"options": as_argument_spec(option["suboptions"])} if "suboptions" in option else {})
+        for name, option in documented.items()
+    }
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_documentation_matches_the_argument_spec(name):
+    module = importlib.import_module(f"plugins.modules.{name}")
+    documentation = yaml.safe_load(module.DOCUMENTATION)
+    if "benchlease.confine.common.policy" in documentation["extends_documentation_fragment"]:
+        documentation["options"] |= yaml.safe_load(ModuleDocFragment.POLICY)["options"]
+    assert as_argument_spec(documentation["options"]) == module.ARGUMENT_SPEC
+
+
+def test_the_action_group_has_every_module():
+    assert yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["action_groups"] == {"confine": MODULES}
+
+
+def test_the_role_has_a_variable_for_each_option():
+    options = importlib.import_module("plugins.modules.lease_confine_setup").ARGUMENT_SPEC
+    defaults = yaml.safe_load((CHECKOUT / "roles/lease_confine/defaults/main.yml").read_text())
+    assert defaults == {f"lease_confine_{name}": option["default"] for name, option in options.items()}
