@@ -18,6 +18,12 @@ def open_command(path: str) -> str:
     return f"{{ (: <{path}) && echo {OPENS}; }} 2>&1 | sed 's/.*: //'"
 
 
+def rogue_loop(path: str) -> str:
+    """A shell command that tries the path until a file named `stop` appears, then says how often it opened."""
+    attempt = f"true 2>/dev/null <{path} && n=$((n + 1))"
+    return f'(n=0; until [ -e stop ]; do {attempt}; done; rm stop; echo "opened $n times")'
+
+
 def try_open(bench: Bench, path: str, user: str) -> str:
     """From a new login."""
     return bench.run(open_command(path), user).stdout.strip()

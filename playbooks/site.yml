@@ -1,6 +1,6 @@
 ---
 - name: Give each bench its leases and sandboxes
-  hosts: "{{ benchlease_hosts | default('all') }}"
+  hosts: all
   gather_facts: false
   roles:
     - benchlease.confine.lease_confine

@@ -2,7 +2,8 @@
 
 import shlex
 
-from lab.probes import EPERM, OPENS, open_command, shell, try_open
+from lab import playbooks
+from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
 
 WORKS, REFUSED = "clock speed 1000 kHz", "LIBUSB_ERROR_IO"
 
@@ -35,6 +36,23 @@ def test_the_lease_follows_a_replug(qemu_bench):
         assert try_open(qemu_bench, qemu_bench.tty(2), "bob") == EPERM
         assert qemu_bench.run(openocd(2), "bob").stdout.strip() == REFUSED
         assert lease.ask(openocd(2)) == WORKS
+
+
+def test_a_node_named_by_its_udev_link_is_guarded_before_anyone_can_open_it(qemu_bench):
+    tty = qemu_bench.tty(2)
+    targets = {"cable1": {"usb": [{"serial": "LAB0001"}]}, "console": {"devices": [tty]}}
+    playbooks.task(qemu_bench, "lease_confine_setup", {"users": ["alice", "bob"], "targets": targets})
+    qemu_bench.unplug(2)
+    with shell(qemu_bench, "alice", "benchlease run console --") as lease, shell(qemu_bench, "bob") as rogue:
+        # The name that it will get, whether or not openocd has detached the other cable's tty.
+        node = "/dev/ttyUSB1" if qemu_bench.run("test -e /dev/ttyUSB0", check=False).returncode == 0 else "/dev/ttyUSB0"
+        rogue.ask(f"{rogue_loop(node)} & echo started")
+        qemu_bench.plug(2)
+        assert lease.ask(f"readlink -f {tty}") == node
+        assert lease.ask(open_command(tty)) == OPENS
+        assert rogue.ask("touch stop; wait") == "opened 0 times"
+    assert try_open(qemu_bench, node, "bob") == OPENS
+    playbooks.play(qemu_bench)
 
 
 def test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands(qemu_bench):

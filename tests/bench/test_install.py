@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lab import playbooks
 from lab.host import wait_until
-from lab.probes import EPERM, OPENS, open_command, shell, try_open
+from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
 
 BOARD = "/dev/lab/kv260"
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -68,6 +68,25 @@ def test_what_ships_is_the_tree_and_drift_is_repaired(bare_bench):
         assert setup(bare_bench)["changed"]
     assert not setup(bare_bench)["changed"]
     assert bare_bench.run("benchlease run kv260 -- echo held", "alice").stdout == "held\n"
+
+
+def test_another_guard_takes_over_a_live_lease_with_no_gap(bare_bench):
+    setup(bare_bench)
+    program_id = "python3 -c \"import sys, glob; sys.path += glob.glob('/usr/lib/benchlease/*/'); {}\"".format(
+        "from _benchlease.kernel import bpf; print(bpf.cgroup_link_info(bpf.obj_get('/sys/fs/bpf/benchlease'))[0])"
+    )
+    programs = {bare_bench.run(program_id).stdout}
+    with shell(bare_bench, "alice", "benchlease run kv260 --") as lease, shell(bare_bench, "bob") as rogue:
+        rogue.ask(f"{rogue_loop(BOARD)} & echo started")
+        # Stands in for another release's guard.
+        bare_bench.run("sed -i 's/^SOURCE_SHA256 = \"/&x/' /usr/lib/benchlease/*/_benchlease/lease/guard_program.py")
+        bare_bench.run("benchlease status")
+        programs.add(bare_bench.run(program_id).stdout)
+        setup(bare_bench)
+        programs.add(bare_bench.run(program_id).stdout)
+        assert lease.ask(open_command(BOARD)) == OPENS
+        assert rogue.ask("touch stop; wait") == "opened 0 times"
+    assert len(programs) == 3
 
 
 def test_sudoers_lands_only_if_visudo_accepts_it(bare_bench):

@@ -158,6 +158,15 @@ def test_specs_that_the_daemon_cannot_use_are_explained(bench):
     assert (too_new["code"], "cdiVersion 1.0.0" in too_new["msg"]) == ("spec_mismatch", True)
 
 
+def test_a_spec_that_is_a_link_is_not_read_from_the_image(bench):
+    devices = add_spec(bench, additionalGids=[44])
+    forged = bench.run("cd /run/cdi; mv more.json /srv; ln -s /srv/more.json; sed s/44/6/ more.json").stdout
+    result = run(
+        bench, "id -G", cdi_devices=devices, image=image(bench, f"mkdir /srv; echo '{forged}' >/srv/more.json")
+    )
+    assert (result["code"], "link out of its directory" in result["msg"]) == ("malformed_spec", True)
+
+
 def test_a_mount_that_the_workload_could_chmod_is_a_conflict(bench):
     devices = add_spec(bench, mounts=[{"hostPath": "/etc/hostname", "containerPath": "/x", "options": ["bind"]}])
     assert run(bench, "true", cdi_devices=devices, user="0")["code"] == "policy_conflict"
@@ -202,7 +211,7 @@ def test_a_rerun_returns_only_its_own_output(bench):
 
 
 def test_someone_elses_container_is_never_touched(bench):
-    bench.run("docker create --name box lab/busybox")
+    bench.run("docker create --name box --label benchlease.confine.request={} lab/busybox")
     assert [sandbox(bench, state=state)["code"] for state in ("started", "absent")] == ["not_a_sandbox"] * 2
     bench.run("docker rm box")
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 
 from ..errors import BenchleaseError
-from . import spec
+from . import paths, spec
 from .spec import Spec
 
 
 class Registry:
-    def __init__(self, spec_dirs: list[dict[str, str]]) -> None:
+    def __init__(self, spec_dirs: list[dict[str, str]], on_host: bool) -> None:
         """Each directory is read at its `path` and named by its `source`. A later one wins."""
+        self.on_host = on_host
         self.skipped: list[dict[str, str]] = []
         self._specs: dict[str, Spec] = {}
         self._clashes: dict[str, list[str]] = {}
@@ -30,7 +31,7 @@ class Registry:
         for name in files:
             file = os.path.join(source, name)
             try:
-                loaded = spec.load(os.path.join(path, name), file)
+                loaded = spec.load(self._located(path, name), file)
             except spec.VoidSpecError as error:
                 self.skipped.append({"file": file, "reason": str(error)})
                 continue
@@ -38,6 +39,13 @@ class Registry:
                 self._clashes.setdefault(device_id, [here[device_id].file]).append(file)
             here.update(dict.fromkeys(loaded.devices, loaded))
         self._specs.update(here)
+
+    def _located(self, directory: str, name: str) -> str:
+        path = os.path.join(directory, name)
+        # In a container, such a link would lead to a file of the image's choosing.
+        if not self.on_host and not paths.is_within(os.path.realpath(path), os.path.realpath(directory)):
+            raise spec.VoidSpecError("it is a link out of its directory, which a sandbox can't follow; copy it there")
+        return path
 
     def available(self) -> list[str]:
         return sorted(self._specs.keys() - self._clashes.keys())

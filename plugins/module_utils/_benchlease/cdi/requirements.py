@@ -31,8 +31,7 @@ class Need:
 
 
 class Requirements:
-    def __init__(self, registry: Registry, device_ids: list[str], policy: Policy, on_host: bool) -> None:
-        """`on_host` says whether a mount is to be looked at by its host path or by its path in the container."""
+    def __init__(self, registry: Registry, device_ids: list[str], policy: Policy) -> None:
         self.nodes: dict[str, Need] = {}
         self.mounts: dict[str, Need] = {}
         self.gids: set[int] = set()
@@ -46,7 +45,7 @@ class Requirements:
             self._add(spec.devices[device_id], spec.file)
         for mount in self.mounts.values():
             if mount.access == "rw":
-                _settle_writable(mount, policy, os.path.isdir(mount.host_path if on_host else mount.path))
+                _settle_writable(mount, policy, os.path.isdir(mount.host_path if registry.on_host else mount.path))
         for need in (*self.nodes.values(), *self.mounts.values()):
             _refuse_contradiction(need, policy)
 

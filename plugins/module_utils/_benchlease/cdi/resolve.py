@@ -21,8 +21,8 @@ def resolve(options: dict[str, Any]) -> dict[str, object]:
         context = Context("host", options.get("cdi_devices") or [], spec_dirs)
     else:
         context = Context.load(options["context"])
-    registry = Registry(context.spec_dirs)
-    needs = Requirements(registry, context.selected_devices, Policy(options.get("policy")), on_host)
+    registry = Registry(context.spec_dirs, on_host)
+    needs = Requirements(registry, context.selected_devices, Policy(options.get("policy")))
     return {
         "device_nodes": _listed(needs.nodes),
         "mounts": _listed(needs.mounts),

@@ -39,11 +39,12 @@ def _reconcile() -> None:
     from ..lease import config
     from ..lease.ledger import Ledger
     from ..lease.reconcile import reconcile
+    from ..lease.targets import make_links_early
 
-    # udev calls before it has made the new node's links.
-    new_links = dict.fromkeys(os.environ.get("DEVLINKS", "").split(), os.environ.get("DEVNAME", ""))
     with Ledger() as ledger:
         settings = config.load()
-        error = reconcile(ledger, settings, new_links).guard_error
+        if os.environ.get("ACTION") == "add":  # From udev.
+            make_links_early(settings, os.environ["DEVNAME"], os.environ.get("DEVLINKS", "").split())
+        error = reconcile(ledger, settings).guard_error
     if error and settings["require_kernel"]:
         raise error

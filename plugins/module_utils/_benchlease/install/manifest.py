@@ -41,7 +41,7 @@ WantedBy=sysinit.target
 UDEV_TEXT = f"""{NOTICE}TEST!="{locations.KEEPERS}", GOTO="benchlease_end"
 ENV{{DEVNAME}}=="", GOTO="benchlease_end"
 DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
-# At IMPORT a new node is still root's alone. At RUN its links exist, or are gone.
+# At IMPORT a new node is still root's alone. RUN catches links from later rules, and nodes that are gone.
 ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
 ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
 LABEL="benchlease_end"

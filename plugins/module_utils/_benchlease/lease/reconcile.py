@@ -34,13 +34,13 @@ def mode_of(guard_error: BenchleaseError | None) -> dict[str, str]:
     return {"mode": "kernel", "reason": "the guard is attached to the cgroup root"}
 
 
-def reconcile(ledger: Ledger, config: Config, new_links: dict[str, str] | None = None) -> BenchState:
+def reconcile(ledger: Ledger, config: Config) -> BenchState:
     leases = [lease for lease in ledger.leases() if _still_stands(ledger, config, lease)]
     ledger.commit()
     if leases:
         # From here on udev reports new nodes, so none slips between this look and the next.
         keepers.prepare()
-    hardware = Hardware(config, new_links)
+    hardware = Hardware(config)
     guard_error = _enforce(leases, config, hardware)
     keepers.converge({lease.id: _order(lease) for lease in leases})
     return BenchState(leases, hardware, guard_error)

@@ -21,12 +21,19 @@ def node_of(status: os.stat_result) -> Node | None:
     return None
 
 
-class Hardware:
-    """One look at the bench. `new_links` maps links that udev is about to make to their nodes."""
+def make_links_early(config: Config, node: str, links: list[str]) -> None:
+    """udev opens a new node to its group before it makes the links that targets name. It will adopt these."""
+    for link in {path for target in config["targets"].values() for path in target["devices"]}.intersection(links):
+        if not os.path.lexists(link):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(node, link)
 
-    def __init__(self, config: Config, new_links: dict[str, str] | None = None) -> None:
+
+class Hardware:
+    """One look at the bench."""
+
+    def __init__(self, config: Config) -> None:
         self._targets = config["targets"]
-        self._new_links = new_links or {}
         self._usb_devices: list[dict[str, str]] | None = None
 
     def _cables(self, selector: dict[str, str]) -> list[dict[str, str]]:
@@ -47,7 +54,7 @@ class Hardware:
                     found[is_block, major, minor] = path
         for path in self._targets[name]["devices"]:
             try:
-                node = node_of(os.stat(self._new_links.get(path, path)))
+                node = node_of(os.stat(path))
             except (FileNotFoundError, NotADirectoryError):
                 continue
             if node:

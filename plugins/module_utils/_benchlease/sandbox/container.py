@@ -19,6 +19,7 @@ from .plan import CONTEXT, PLAN, VERDICT
 from .runtime import Runtime
 
 if TYPE_CHECKING:
+    from .plan import Plan
     from .request import Request
 
 VERDICT_SECONDS = 120
@@ -129,6 +130,12 @@ def _why_refused(client: Any, request: Request, image: dict[str, Any], refusal: 
     )
 
 
+def read_plan(client: Any, container: str) -> Plan | None:
+    """None if its creation was cut short."""
+    text = archive.download(client, container, PLAN)
+    return json.loads(text) if text else None
+
+
 def read_verdict(client: Any, container: str) -> dict[str, Any] | None:
     """Raises the supervisor's error, if that is what it last wrote."""
     text = archive.download(client, container, VERDICT) or b""
@@ -179,10 +186,12 @@ def discard(client: Any, container: str) -> None:
     client.remove_container(container, v=True, force=True)
 
 
+def own_volume(details: dict[str, Any]) -> str | None:
+    return next((mount["Name"] for mount in details["Mounts"] if mount["Destination"] == SUPERVISOR), None)
+
+
 def remove(client: Any, details: dict[str, Any]) -> None:
     """Other anonymous volumes than the supervisor's stay, since they may hold the workload's data."""
     client.stop(details["Id"])
     client.remove_container(details["Id"], force=True)
-    for mount in details["Mounts"]:
-        if mount["Destination"] == SUPERVISOR:
-            client.remove_volume(mount["Name"])
+    client.remove_volume(own_volume(details))

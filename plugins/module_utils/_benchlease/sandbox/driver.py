@@ -11,7 +11,7 @@ from requests import RequestException
 
 from ..errors import BenchleaseError
 from . import container
-from .request import DIGEST_LABEL, SUMMARY_LABEL, Request
+from .request import SUMMARY_LABEL, Request
 
 DAEMON_SECONDS = 120
 VERDICT_FIELDS = ("rules", "additional_gids", "landlock_abi")
@@ -43,6 +43,7 @@ class Driver:
         self._options = options
         self._check_mode = check_mode
         self._name: str = options["name"]
+        self._interim_name = f"{self._name}.benchlease-new"
 
     def _find(self, name: str) -> dict[str, Any] | None:
         try:
@@ -51,7 +52,8 @@ class Driver:
             return None
         if details["Name"] != f"/{name}":  # The daemon also matches the start of an id.
             return None
-        if DIGEST_LABEL not in (details["Config"]["Labels"] or {}):
+        # The label alone could have come with the image.
+        if SUMMARY_LABEL not in (details["Config"]["Labels"] or {}) or not container.own_volume(details):
             raise BenchleaseError(
                 "not_a_sandbox",
                 f"there is a container named {name} that docker_gpu_sandbox didn't make",
@@ -85,18 +87,22 @@ class Driver:
         state, old = self._options["state"], self._find(self._name)
         before = {**json.loads(old["Config"]["Labels"][SUMMARY_LABEL]), "running": _is_running(old)} if old else {}
         if state == "absent":
-            if old and not self._check_mode:
-                container.remove(self._client, old)
-            return {"changed": bool(old), "diff": {"before": before, "after": {}}}
+            doomed = [details for details in (old, self._find(self._interim_name)) if details]
+            for details in [] if self._check_mode else doomed:
+                container.remove(self._client, details)
+            return {"changed": bool(doomed), "diff": {"before": before, "after": {}}}
 
         request, image = Request(self._options), self._image()
         image_id = image["Id"] if image else self._options["image"]
         running = state == "started" or (state == "present" and _is_running(old))
         after = {**request.summary(image_id), "running": running}
-        is_current = old is not None and old["Config"]["Labels"][DIGEST_LABEL] == request.digest(image_id)
-        if old and not is_current and {**before, "running": running} == after:
-            after["env_values"] = "changed"
-        keep = old if is_current and not self._options["recreate"] else None
+        keep = None
+        if old and {**before, "running": running} == after and not self._options["recreate"]:
+            plan = container.read_plan(self._client, old["Id"])
+            if plan and request.has_env_of(plan):
+                keep = old
+            else:
+                after["env_values"] = "changed"
         result = {"changed": not keep or before != after, "diff": {"before": before, "after": after}}
         if self._check_mode or not image:
             return {**result, "container": old}
@@ -125,10 +131,9 @@ class Driver:
         self, old: dict[str, Any] | None, request: Request, image: dict[str, Any], running: bool
     ) -> tuple[str, dict[str, Any] | None]:
         """The old sandbox goes only once the new one has started."""
-        interim = f"{self._name}.benchlease-new"
-        if leftover := self._find(interim):
+        if leftover := self._find(self._interim_name):
             container.remove(self._client, leftover)
-        new = container.create(self._client, request, image, interim if old else self._name)
+        new = container.create(self._client, request, image, self._interim_name if old else self._name)
         try:
             if old:
                 self._client.stop(old["Id"])  # Two workloads shouldn't meet on one device.

@@ -98,7 +98,9 @@ def _check_location(grant: Grant, writable: list[Grant], runtime: str) -> None:
     rule = grant.rule
     if grant.real_path != rule.path:
         # The image chose its links, and must not choose devices or kernel files with them.
-        if grant.real_path in paths.TOO_BROAD or (rule.is_built_in and paths.is_kernels(grant.real_path)):
+        if grant.real_path in paths.TOO_BROAD or (
+            paths.is_kernels(grant.real_path) and not paths.is_kernels(rule.path)
+        ):
             raise paths.unsafe(rule.path, rule.origin, f"leads to {grant.real_path} in this image")
         for link in _links_on_the_way(rule.path):
             if any(paths.is_within(link, other.real_path) for other in writable):

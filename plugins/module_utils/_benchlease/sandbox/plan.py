@@ -7,14 +7,14 @@ from typing import Any, TypedDict
 from ..cdi import context
 from ..cdi.paths import SUPERVISOR
 
-# A container keeps the supervisor that it was made with, so the plan needs no version. The verdict outlives upgrades.
 PLAN = f"{SUPERVISOR}/plan.json"
 CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
 VERDICT = f"{SUPERVISOR}/verdict.json"
-VERDICT_VERSION = 1
+VERSION = 1  # Of the plan and the verdict, which a later release may find in a running sandbox.
 
 
 class Plan(TypedDict):
+    version: int
     runtime: str  # Where the supervisor's Python is mounted.
     has_devices: bool
     only_resolve: bool  # To learn why the daemon refuses the devices; nothing is run.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import shlex
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,12 @@ from ..cdi import names, paths
 from ..cdi.policy import Policy
 from ..errors import BenchleaseError
 from . import runtime
+from .plan import VERSION
 
 if TYPE_CHECKING:
     from .plan import Plan
 
 SUMMARY_LABEL = "benchlease.confine.request"
-DIGEST_LABEL = "benchlease.confine.digest"
 AS_GIVEN = ("user", "working_dir", "network_mode", "read_only", "restart_policy", "shm_size")
 # The daemon has its own value for these, which would hide the workload's.
 SET_BY_DAEMON = ("PATH", "HOSTNAME")
@@ -75,8 +74,9 @@ class Request:
         """Safe to show: it has the names in `env`, not the values. Unset options are left out, so new ones can come."""
         return {name: value for name, value in {**self._fields, "image": image_id}.items() if value is not None}
 
-    def digest(self, image_id: str) -> str:
-        return hashlib.sha256(json.dumps([self.summary(image_id), self._env], sort_keys=True).encode()).hexdigest()
+    def has_env_of(self, plan: Plan) -> bool:
+        """The values are compared with the plan, because even a digest in a label would give a weak secret away."""
+        return self._env.items() <= plan["environment"].items()
 
     def _environment(self, image: dict[str, Any]) -> dict[str, str]:
         entries = (entry.partition("=") for entry in image["Config"].get("Env") or ())
@@ -93,6 +93,7 @@ class Request:
 
     def plan(self, image: dict[str, Any], runtime_path: str, only_resolve: bool) -> Plan:
         return {
+            "version": VERSION,
             "runtime": runtime_path,
             "has_devices": bool(self.devices),
             "only_resolve": only_resolve,
@@ -124,7 +125,6 @@ class Request:
             "Labels": {
                 **fields["labels"],
                 SUMMARY_LABEL: json.dumps(self.summary(image["Id"]), sort_keys=True),
-                DIGEST_LABEL: self.digest(image["Id"]),
             },
             "HostConfig": {
                 "Mounts": [*own_mounts, *fields["mounts"]],

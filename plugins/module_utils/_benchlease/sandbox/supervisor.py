@@ -20,7 +20,7 @@ from ..errors import BenchleaseError
 from ..kernel import credentials, landlock, procfs, spawn
 from . import grants, inspection
 from .identity import Identity
-from .plan import CONTEXT, PLAN, VERDICT, VERDICT_VERSION
+from .plan import CONTEXT, PLAN, VERDICT, VERSION
 from .rules import rules_for
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def main() -> int:
 
 def _announce(verdict: int, fields: dict[str, object]) -> None:
     os.ftruncate(verdict, 0)
-    os.pwrite(verdict, json.dumps({"version": VERDICT_VERSION, **fields}).encode() + b"\n", 0)
+    os.pwrite(verdict, json.dumps({"version": VERSION, **fields}).encode() + b"\n", 0)
 
 
 def _supervise(plan: Plan, command: list[str], verdict: int) -> None:
@@ -92,7 +92,7 @@ def _resolve(policy: Policy, only_resolve: bool) -> Requirements:
     context = Context.load(CONTEXT)
     for directory in context.spec_dirs:
         inspection.verify_own_mount(directory["path"])
-    needs = Requirements(Registry(context.spec_dirs), context.selected_devices, policy, on_host=False)
+    needs = Requirements(Registry(context.spec_dirs, on_host=False), context.selected_devices, policy)
     if not only_resolve:
         inspection.verify_injected(needs)
     return needs
