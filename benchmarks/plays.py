@@ -38,7 +38,7 @@ def compare(bench: Bench) -> Iterator[Comparison]:
     )
     yield Comparison("the role, unchanged", role, "a conventional 12-task role, unchanged", their_role, goal=5)
     yield Comparison("the role, unchanged", role, "`ping`, the floor", ping)
-    yield Comparison("`cdi_resolve`", resolve, "`ping`, the floor", ping)
+    yield Comparison("`cdi_resolve`", resolve, "`ping`, the floor", ping, goal=1 / 1.15)
     yield Comparison("`docker_gpu_sandbox`, unchanged", unchanged_sandbox, "`ping`, the floor", ping)
 
     _task(bench, "docker_gpu_sandbox", {**sandbox, "command": "true", "detach": False})

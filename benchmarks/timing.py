@@ -15,7 +15,7 @@ class Comparison(NamedTuple):
 
     def row(self) -> str:
         ratio = self.other_seconds / self.our_seconds
-        verdict = "" if self.goal is None else f"{self.goal:g}, {'met' if ratio >= self.goal else 'MISSED'}"
+        verdict = "" if self.goal is None else f"{self.goal:.3g}, {'met' if ratio >= self.goal else 'MISSED'}"
         cells = [self.ours, _time(self.our_seconds), self.other, _time(self.other_seconds), f"{ratio:.2f}", verdict]
         return f"| {' | '.join(cells)} |"
 

@@ -5,13 +5,11 @@ import os
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from plugins.module_utils._benchlease.cdi import paths
 from plugins.module_utils._benchlease.cdi.context import Context
 from plugins.module_utils._benchlease.cdi.resolve import resolve
 from plugins.module_utils._benchlease.errors import BenchleaseError
+from tests.cdi_cases import each_case
 
 GPU = "lab.example/gpu=0"
 
@@ -41,6 +39,15 @@ def refusal(*directories, **options):
     return raised.value
 
 
+@each_case
+def test_fixture(case):
+    try:
+        result = resolve(case.options | {"spec_dirs": [str(case.directory)]})
+    except BenchleaseError as error:
+        result = error.as_dict()
+    case.check(result)
+
+
 def test_shared_and_own_edits_add_up(tmp_path):
     shared = {"mounts": [mount("/lib//a.so")], "additionalGids": [0, 44], "env": ["A=1"]}
     nodes = [{"path": f"/dev/{letters or 'all'}", "permissions": letters} for letters in ("", "m", "mw", "none", "r")]
@@ -61,7 +68,7 @@ def test_a_clash_in_one_directory_is_not_healed_by_another(tmp_path):
     early = write(write(tmp_path / "early", spec()), spec(), "twin.json")
     error = refusal(early, write(tmp_path / "late", spec()))
     assert error.code == "ambiguous_device"
-    assert "spec.yaml and " in error.msg
+    assert "spec.yaml (line 5, devices[0].name) and " in error.msg
 
 
 def test_unresolved_ids_are_explained(tmp_path):
@@ -99,7 +106,9 @@ def test_conflicts(tmp_path):
 
 def test_stale_specs_are_called_stale(tmp_path):
     nodes = [{"path": "/dev/null", "major": 1, "minor": 3}, {"path": "/dev/zero", "major": 9, "minor": 9}]
-    stale = resolved(write(tmp_path, spec(deviceNodes=nodes, mounts=[mount("/a")])))["stale"]
+    result = resolved(write(tmp_path, spec(deviceNodes=nodes, mounts=[mount("/a")])))
+    stale, (warning,) = result["stale"], result["warnings"]
+    assert f"cdi generate --output={tmp_path}/spec.yaml" in warning
     assert {entry["host_path"]: entry["reason"] for entry in stale} == {
         "/dev/zero": "it is device 1:5, and the spec says 9:9",
         "/nonexistent": "it doesn't exist",
@@ -110,12 +119,11 @@ def test_odd_files_are_skipped_with_a_reason(tmp_path):
     write(tmp_path, spec())
     os.mkfifo(tmp_path / "fifo.yaml")
     (tmp_path / "dangling.yaml").symlink_to("nowhere")
-    write(tmp_path, "#" * (5 << 20), "huge.yaml")
+    (tmp_path / "folder.json").mkdir()
     write(tmp_path, "[" * 40 + "]" * 40, "deep.yaml")
-    write(tmp_path, "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "bomb.yaml")
     reasons = [entry["reason"] for entry in resolved(tmp_path)["skipped_specs"]]
-    causes = ["expands to more than", "can't be read", "nests deeper", "isn't a regular file", "larger than"]
-    assert [cause in reason for cause, reason in zip(causes, reasons, strict=True)] == [True] * 5
+    causes = ["can't be read", "nests deeper", "isn't a regular file", "isn't a regular file"]
+    assert [cause in reason for cause, reason in zip(causes, reasons, strict=True)] == [True] * 4
 
 
 def test_a_context_file_names_devices_and_directories(tmp_path):
@@ -130,15 +138,35 @@ def test_a_context_file_names_devices_and_directories(tmp_path):
         resolve({"context": str(context)})
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
-@given(st.lists(st.sampled_from(["", ".", "..", "dev", "usr", "run", "var", "benchlease", "x"]), max_size=5))
-def test_no_spelling_yields_an_unsafe_path(tmp_path_factory, parts):
-    directory = write(tmp_path_factory.getbasetemp() / "spellings", spec(mounts=[mount("/".join(parts))]))
-    try:
-        (granted,) = resolved(directory)["mounts"]
-    except BenchleaseError as error:
-        assert error.code in ("unsafe_path", "policy_conflict", "malformed_spec")
-    else:
-        assert granted["path"] == os.path.normpath(granted["path"])
-        assert granted["path"] not in paths.TOO_BROAD
-        assert not paths.SUPERVISOR.startswith(granted["path"] + "/")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_spec_saved_on_windows(tmp_path, encoding):
+    (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec()), encoding=encoding, newline="\r\n")
+    assert resolved(tmp_path)["available"] == [GPU]
+
+
+@pytest.mark.parametrize("name", ["spec.yml", "SPEC.YAML"])
+def test_a_file_that_the_daemon_passes_over_for_its_name_is_pointed_out(tmp_path, name):
+    assert f"rename {tmp_path / name}" in refusal(write(tmp_path, spec(), name)).hint
+
+
+def test_a_directory_that_is_a_link_is_not_read_as_by_the_daemon(tmp_path):
+    (tmp_path / "link").symlink_to(write(tmp_path / "real", spec()))
+    assert "only real directories" in refusal(tmp_path / "link").msg
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            "devices: [{name: 1e3, containerEdits: &e {env: [A=1]}}, {name: 08, containerEdits: {<<: *e}}]",
+            ["1000", "8"],
+        ),
+        ("devices: [&d {name: a, containerEdits: {env: [A=1]}}, {<<: *d, name: b}]", []),
+        ("devices: [{name: a, containerEdits: &e {env: [A=1]}}, {name: b, containerEdits: {'<<': *e}}]", []),
+        ("devices: [{name: !!str 010, Name: b, containerEdits: {env: [A=1], Env: [x]}}]", ["010"]),
+        ("devices: [{name: 1234567.0, containerEdits: {env: [A=1]}}]", []),
+    ],
+)
+def test_yaml_is_read_as_the_daemon_reads_it(tmp_path, text, names):
+    write(tmp_path, f"cdiVersion: 0.7.0\nkind: lab.example/gpu\n{text}")
+    assert resolve({"spec_dirs": [str(tmp_path)]})["available"] == [f"lab.example/gpu={name}" for name in names]

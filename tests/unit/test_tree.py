@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,13 @@ def test_documentation_matches_the_argument_spec(name):
     if "benchlease.confine.common.policy" in documentation["extends_documentation_fragment"]:
         documentation["options"] |= yaml.safe_load(ModuleDocFragment.POLICY)["options"]
     assert as_argument_spec(documentation["options"]) == module.ARGUMENT_SPEC
+
+
+def test_the_manual_lists_every_error_code():
+    source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
+    codes = set(re.findall(r'(?:BenchleaseError|cls)\(\s*"([a-z0-9_]+)"', source))
+    assert len(codes) > 30
+    assert codes <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/errors.md").read_text()))
 
 
 def test_the_action_group_has_every_module():

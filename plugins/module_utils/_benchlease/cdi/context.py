@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 
 from ..errors import BenchleaseError
-from . import names, paths
+from . import files, names, paths
 
 VERSION = 1
 FILE_NAME = "cdi-context.json"
-MAX_BYTES = 1 << 20
+MAX_MEBIBYTES = 1
 
 
 class Context:
@@ -33,15 +33,11 @@ class Context:
     @classmethod
     def load(cls, path: str) -> Context:
         try:
-            with open(path, "rb") as file:
-                data = file.read(MAX_BYTES + 1)
-            if len(data) > MAX_BYTES:
-                raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-            fields = json.loads(data)
+            fields = json.loads(files.read(path, MAX_MEBIBYTES))
             if type(fields["version"]) is not int or fields["version"] != VERSION:
                 raise ValueError(f"it has version {fields['version']!r}, and this release reads version {VERSION}")
             return cls(fields["runtime"], fields["selected_devices"], fields["spec_dirs"])
-        except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
             problem = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise BenchleaseError(
                 "invalid_context", f"{path} isn't a usable context file: {problem}", "Its format is in docs/cdi.md."

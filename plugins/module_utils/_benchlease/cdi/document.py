@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -13,16 +14,22 @@ import yaml
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # With aliases expanded.
 
+
+class MergeKey(str):
+    """`<<` without quotes."""
+
+
 WORDS: dict[str, object] = {
     spelling: meaning
     for meaning, words in ((True, "y yes on true"), (False, "n no off false"), (None, "~ null"))
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
 }
-WORDS[""] = None
+WORDS.update({"": None, "<<": MergeKey("<<")})
 NUMBER_STARTS = frozenset("+-.0123456789")
+NUMBER_ENDS = frozenset("._0123456789abcdefABCDEF")
 INTEGER = re.compile(
-    r"[-+]?(?:(0[0-7]{1,22})|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,18})"
+    r"[-+]?(?:(0[0-7]{1,22})|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,19})"
 )
 FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
@@ -41,13 +48,14 @@ class DocumentError(Exception):
 def _number(text: str) -> object:
     digits = text.replace("_", "")
     if integer := INTEGER.fullmatch(digits):
-        return int(digits, 8 if integer[1] else 0)
-    return float(digits) if FLOAT.fullmatch(digits) else text
+        number = int(digits, 8 if integer[1] else 0)
+        return number if -(2**63) <= number < 2**64 else float(number)
+    return float(digits) if FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
 
 
 def _mapping(items: list[Any]) -> dict[object, object]:
     keys, values = items[::2], items[1::2]
-    if "<<" in keys:
+    if "<<" in keys and isinstance(keys[keys.index("<<")], MergeKey):
         merge = keys.index("<<")
         del keys[merge]
         merged = values.pop(merge)
@@ -72,7 +80,8 @@ def parse(data: bytes) -> object:
         return _build(yaml.CSafeLoader(data))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise DocumentError(str(error.problem), line=line) from None
+        text = b"".join(data.splitlines()[line - 1 : line])[:80].decode(errors="replace")
+        raise DocumentError(f"{error.problem}, in {text!r}", line=line) from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise DocumentError(f"it isn't UTF-8 text ({str(error).splitlines()[0]})") from None
 
@@ -81,29 +90,30 @@ def _build(parser: Any) -> object:  # noqa: C901 - one loop, since a call per ev
     scalar, alias, mapping_end = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingEndEvent
     starts, sequence_end = (yaml.MappingStartEvent, yaml.SequenceStartEvent), yaml.SequenceEndEvent
     root: list[object] = []
-    items, count = root, 0
+    items, count = root, 0  # Values are counted as their list or mapping ends.
     enclosing: list[tuple[list[object], Any, int]] = []
     anchors: dict[str, tuple[object, int]] = {}
-    for event in iter(parser.get_event, None):
+    next_event = parser.get_event
+    while event := next_event():
         kind = type(event)
         if kind is scalar:
             value = event.value
-            if event.implicit[0] or event.tag in TYPED_TAGS:
-                value = _number(value) if value[:1] in NUMBER_STARTS else WORDS.get(value, value)
+            may_be_typed = value in WORDS or (value[0] in NUMBER_STARTS and value[-1] in NUMBER_ENDS)
+            if may_be_typed and (event.implicit[0] or event.tag in TYPED_TAGS):
+                value = WORDS[value] if value in WORDS else _number(value)
             items.append(value)
-            count += 1
             if event.anchor:
-                anchors[event.anchor] = value, 1
-            if enclosing and count <= MAX_VALUES:
-                continue
-        elif kind in starts:
+                anchors[event.anchor] = value, 0
+            continue
+        if kind in starts:
             enclosing.append((items, event, count))
             items = []
-            count += 1
             if len(enclosing) > MAX_DEPTH:
                 raise DocumentError(f"it nests deeper than {MAX_DEPTH} levels", line=event.start_mark.line + 1)
-        elif kind is mapping_end or kind is sequence_end:
+            continue
+        if kind is mapping_end or kind is sequence_end:
             outer, start, count_before = enclosing.pop()
+            count += len(items)
             try:
                 outer.append(_mapping(items) if kind is mapping_end else items)
             except DocumentError as error:
@@ -118,6 +128,8 @@ def _build(parser: Any) -> object:  # noqa: C901 - one loop, since a call per ev
             value, size = anchors[event.anchor]
             items.append(value)
             count += size
+        elif kind is yaml.DocumentStartEvent and event.version not in (None, (1, 1)):
+            raise DocumentError("the daemon reads only YAML 1.1; remove the %YAML line", line=event.start_mark.line + 1)
         if count > MAX_VALUES:
             raise DocumentError(f"it expands to more than {MAX_VALUES} values", line=event.start_mark.line + 1)
         if root:
@@ -125,8 +137,27 @@ def _build(parser: Any) -> object:  # noqa: C901 - one loop, since a call per ev
     return None
 
 
-def line_of(data: bytes, path: list[str | int]) -> int:
-    """The line of the field at `path`, or of the nearest one above it. Only errors pay for this second reading."""
+class Place:
+    """A field of a file. Finding its line takes a second reading, so that waits until a message needs it."""
+
+    def __init__(self, file: str, data: bytes, path: tuple[str | int, ...]) -> None:
+        self.file = file
+        self._data = data
+        self._path = path
+
+    def below(self, *steps: str | int) -> Place:
+        return Place(self.file, self._data, (*self._path, *steps))
+
+    def in_file(self) -> str:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:80]}" for step in self._path)[1:]
+        return f"line {_line_of(self._data, self._path)}" + (f", {field}" if field else "")
+
+    def __str__(self) -> str:
+        return f"{self.file} ({self.in_file()})"
+
+
+def _line_of(data: bytes, path: tuple[str | int, ...]) -> int:
+    """Of the field, or of the nearest one above it that is written out."""
     try:
         node = next(yaml.compose_all(data, yaml.CSafeLoader), None)
     except yaml.YAMLError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ..errors import BenchleaseError
 
 SUPERVISOR = "/run/benchlease/supervisor"
@@ -10,32 +12,33 @@ KERNEL_TREES = ("/dev", "/proc", "/sys")
 
 
 def is_within(path: str, directory: str) -> bool:
-    return f"{path}/".startswith(directory.rstrip("/") + "/")
+    return path.startswith(directory) and (directory == "/" or path[len(directory) :][:1] in ("", "/"))
 
 
 def is_kernels(path: str) -> bool:
     return any(is_within(path, tree) for tree in KERNEL_TREES)
 
 
-def unsafe(path: str, origin: str, problem: str) -> BenchleaseError:
+def unsafe(path: str, origin: object, problem: str) -> BenchleaseError:
     hint = "Name the exact file, node or directory that is needed, by its full path."
     return BenchleaseError("unsafe_path", f"{origin}: {path!r} {problem}", hint)
 
 
-def normal(path: str, origin: str) -> str:
+def normal(path: str, origin: object) -> str:
     """The one spelling of an absolute path."""
-    parts = [part for part in path.split("/") if part not in ("", ".")]
-    if not path.startswith("/") or ".." in parts or "\0" in path:
+    if not path.startswith("/") or "/../" in f"{path}/":
         raise unsafe(path, origin, "must be absolute, with no ..")
-    return "/" + "/".join(parts)
+    if not path.isprintable():
+        raise unsafe(path, origin, "has an unprintable character")
+    return os.path.normpath("/" + path.lstrip("/"))
 
 
-def refuse_too_broad(path: str, origin: str) -> None:
+def refuse_too_broad(path: str, origin: object) -> None:
     if path in TOO_BROAD:
         raise unsafe(path, origin, "would grant far more than one device needs")
 
 
-def refuse_exposure(path: str, origin: str, private: str = SUPERVISOR) -> None:
+def refuse_exposure(path: str, origin: object, private: str = SUPERVISOR) -> None:
     if is_within(private, path) or is_within(path, private):
         raise BenchleaseError(
             "policy_conflict",

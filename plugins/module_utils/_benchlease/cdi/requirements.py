@@ -9,6 +9,7 @@ from ..errors import BenchleaseError
 from . import paths
 
 if TYPE_CHECKING:
+    from .document import Place
     from .policy import Policy
     from .registry import Registry
     from .spec import Edits, Spec
@@ -19,10 +20,10 @@ NOT_ENFORCED = ("hooks", "env", "intelRdt", "netDevices")
 class Need:
     """A path in the container. `entry` is what the spec says of it, and the only place with its host path."""
 
-    def __init__(self, path: str, access: str, file: str, entry: dict[str, Any]) -> None:
+    def __init__(self, path: str, access: str, place: Place, entry: dict[str, Any]) -> None:
         self.path = path
         self.access = access
-        self.file = file
+        self.place = place
         self.entry = entry
 
     @property
@@ -41,39 +42,44 @@ class Requirements:
             spec = registry.spec_of(device_id)
             if spec not in self.specs:
                 self.specs.append(spec)
-                self._add(spec.edits, spec.file)
-            self._add(spec.devices[device_id], spec.file)
+                self._add(spec.edits, spec.place(None, "containerEdits"))
+            self._add(spec.devices[device_id], spec.place(device_id, "containerEdits"))
         for mount in self.mounts.values():
             if mount.access == "rw":
                 _settle_writable(mount, policy, os.path.isdir(mount.host_path if registry.on_host else mount.path))
-        for need in (*self.nodes.values(), *self.mounts.values()):
-            _refuse_contradiction(need, policy)
+        if policy.read_only or policy.read_write:
+            for need in (*self.nodes.values(), *self.mounts.values()):
+                _refuse_contradiction(need, policy)
 
-    def _add(self, edits: Edits, file: str) -> None:
-        for node in edits.get("deviceNodes", ()):
+    def _add(self, edits: Edits, place: Place) -> None:
+        for index, node in enumerate(edits.get("deviceNodes", ())):
             permissions = node.get("permissions") or "rwm"
             access = "".join(letter for letter in "rw" if letter in permissions) or "none"
-            _record(self.nodes, node["path"], access, file, node)
-        for mount in edits.get("mounts", ()):
+            _record(self.nodes, node["path"], access, place.below("deviceNodes", index), node)
+        for index, mount in enumerate(edits.get("mounts", ())):
             # As in mount(8), the last word counts.
             modes = [option for option in mount.get("options", ()) if option in ("ro", "rw")]
-            _record(self.mounts, mount["containerPath"], modes[-1] if modes else "ro", file, mount)
+            _record(
+                self.mounts, mount["containerPath"], modes[-1] if modes else "ro", place.below("mounts", index), mount
+            )
         self.gids.update(gid for gid in edits.get("additionalGids", ()) if gid)
-        self.ignored += [{"file": file, "field": key, "value": edits[key]} for key in NOT_ENFORCED if edits.get(key)]
+        self.ignored += [
+            {"file": place.file, "field": key, "value": edits[key]} for key in NOT_ENFORCED if edits.get(key)
+        ]
 
 
-def _record(needs: dict[str, Need], path: str, access: str, file: str, entry: dict[str, Any]) -> None:
-    path = paths.normal(path, file)
-    paths.refuse_too_broad(path, file)
-    paths.refuse_exposure(path, file)
+def _record(needs: dict[str, Need], path: str, access: str, place: Place, entry: dict[str, Any]) -> None:
+    path = paths.normal(path, place)
+    paths.refuse_too_broad(path, place)
+    paths.refuse_exposure(path, place)
     earlier = needs.get(path)
     if earlier and earlier.access != access:
         raise BenchleaseError(
             "access_conflict",
-            f"{path} is asked for as {earlier.access} by {earlier.file} and as {access} by {file}",
+            f"{path} is asked for as {earlier.access} by {earlier.place} and as {access} by {place}",
             "Make the specs agree, or select only one of the devices.",
         )
-    needs[path] = Need(path, access, file, entry)
+    needs[path] = Need(path, access, place, entry)
 
 
 def _settle_writable(mount: Need, policy: Policy, is_directory: bool) -> None:
@@ -83,13 +89,13 @@ def _settle_writable(mount: Need, policy: Policy, is_directory: bool) -> None:
     elif is_directory:
         raise BenchleaseError(
             "writable_directory",
-            f"{mount.file} mounts the directory {mount.path} writable",
+            f"{mount.place} mounts the directory {mount.path} writable",
             f"No option makes it writable. To take it read-only, {read_only}.",
         )
     elif mount.path not in (*policy.read_write, *policy.read_only):
         raise BenchleaseError(
             "writable_file",
-            f"{mount.file} mounts the file {mount.path} writable",
+            f"{mount.place} mounts the file {mount.path} writable",
             f"To allow that, add it to policy.read_write. To take it read-only, {read_only}.",
         )
 
@@ -102,6 +108,6 @@ def _refuse_contradiction(need: Need, policy: Policy) -> None:
     if clashes:
         raise BenchleaseError(
             "policy_conflict",
-            f"{need.file} gives {need.path} the access {need.access}, but {clashes[0]}",
+            f"{need.place} gives {need.path} the access {need.access}, but {clashes[0]}",
             "Take that path out of the policy. For a mount that should be read-only, use policy.accept_read_only.",
         )

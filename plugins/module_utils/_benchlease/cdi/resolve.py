@@ -7,7 +7,7 @@ from typing import Any
 
 from .context import Context
 from .policy import Policy
-from .registry import Registry
+from .registry import Registry, how_to_generate
 from .requirements import Need, Requirements
 
 DEFAULT_SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
@@ -23,6 +23,7 @@ def resolve(options: dict[str, Any]) -> dict[str, object]:
         context = Context.load(options["context"])
     registry = Registry(context.spec_dirs, on_host)
     needs = Requirements(registry, context.selected_devices, Policy(options.get("policy")))
+    stale = _stale(needs) if on_host else []
     return {
         "device_nodes": _listed(needs.nodes),
         "mounts": _listed(needs.mounts),
@@ -30,8 +31,9 @@ def resolve(options: dict[str, Any]) -> dict[str, object]:
         "specs": [spec.file for spec in needs.specs],
         "skipped_specs": registry.skipped,
         "ignored": needs.ignored,
-        "stale": _stale(needs) if on_host else [],
+        "stale": stale,
         "available": registry.available(),
+        "warnings": _stale_warnings(stale),
     }
 
 
@@ -43,9 +45,18 @@ def _stale(needs: Requirements) -> list[dict[str, str]]:
     # A source such as "tmpfs" isn't a path.
     on_disk = [need for need in (*needs.nodes.values(), *needs.mounts.values()) if need.host_path.startswith("/")]
     return [
-        {"file": need.file, "host_path": need.host_path, "reason": reason}
+        {"file": need.place.file, "host_path": need.host_path, "reason": reason}
         for need in on_disk
         if (reason := _staleness(need))
+    ]
+
+
+def _stale_warnings(stale: list[dict[str, str]]) -> list[str]:
+    one_for_each_file = {entry["file"]: entry for entry in reversed(stale)}
+    return [
+        f"{file} is stale, perhaps from an older driver ({entry['host_path']}: {entry['reason']}). "
+        f"Generate it again {how_to_generate(file)}"
+        for file, entry in one_for_each_file.items()
     ]
 
 

@@ -20,9 +20,10 @@ def _float_text(value: float) -> str:
     try:
         single = struct.pack("f", value)
         digits = next(n for n in range(1, 10) if struct.pack("f", float(f"{value:.{n}g}")) == single)
-    except (OverflowError, StopIteration):
+    except OverflowError:
         return repr(value)
-    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"
+    scientific = f"{value:.{digits - 1}e}"
+    return scientific if abs(float(scientific)) >= 1e6 else f"{float(scientific):.9g}"
 
 
 def text(value: object) -> str:
@@ -71,9 +72,17 @@ def list_of(convert_item: Converter) -> Converter:
 
 
 def text_mapping(value: object) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise _wrong(value, "a mapping")
+    if not isinstance(value, dict) or None in value:
+        raise _wrong(value, "a mapping of names to text")
     return {text(key): text(item) for key, item in value.items()}
+
+
+def _last_spelling(mapping: dict[object, object], name: str) -> object:
+    """Of one key in several cases, Go takes the last in sorted order. It would blend mappings, which we refuse."""
+    given = {str(key): item for key, item in mapping.items() if str(key).lower() == name.lower() and item is not None}
+    if any(isinstance(part, dict) for item in given.values() for part in (item if isinstance(item, list) else [item])):
+        raise DocumentError("the field is repeated in another spelling")
+    return given[max(given)]
 
 
 def record(**fields: Converter) -> Converter:
@@ -89,10 +98,8 @@ def record(**fields: Converter) -> Converter:
                 name = key if key in fields else spellings.get(str(key).lower())
                 if name is None:
                     raise DocumentError(f"unknown field; the fields here are {', '.join(fields)}")
-                if name in result:
-                    raise DocumentError("the field is repeated in another spelling")
                 if item is not None:
-                    result[name] = fields[name](item)
+                    result[name] = fields[name](_last_spelling(value, name) if name in result else item)
         except DocumentError as error:
             error.path.insert(0, str(key))
             raise

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import stat
 from typing import Any
 
-from . import document, names, schema
-from .document import DocumentError
+from . import document, files, names, schema
+from .document import DocumentError, Place
 
-MAX_BYTES = 4 << 20
+MAX_MEBIBYTES = 4
 VERSIONS = ("0.3.0", "0.4.0", "0.5.0", "0.6.0", "0.7.0", "0.8.0", "1.0.0", "1.1.0")
 HOOK_NAMES = ("prestart", "createRuntime", "createContainer", "startContainer", "poststart", "poststop")
 
@@ -17,34 +15,31 @@ Edits = dict[str, Any]
 
 
 class Spec:
-    def __init__(self, file: str, version: str, edits: Edits, devices: dict[str, Edits]) -> None:
+    def __init__(self, file: str, data: bytes, version: str, edits: Edits) -> None:
         self.file = file
         self.version = version
         self.edits = edits
-        self.devices = devices
+        self.devices: dict[str, Edits] = {}
+        self.indexes: dict[str, int] = {}
+        self._data = data
 
-
-class VoidSpecError(Exception):
-    """The text says where and why."""
+    def place(self, device_id: str | None, *path: str | int) -> Place:
+        """Of a field in a device, or at the top level."""
+        within = ("devices", self.indexes[device_id]) if device_id else ()
+        return Place(self.file, self._data, (*within, *path))
 
 
 def load(path: str, shown_as: str) -> Spec:
+    """Raises a ValueError that says where and why the file is void."""
+    data = files.read(path, MAX_MEBIBYTES)
     try:
-        # Without O_NONBLOCK, a FIFO would hang the open.
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                raise VoidSpecError("it isn't a regular file")
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise VoidSpecError(f"it can't be read: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise VoidSpecError(f"it is larger than {MAX_BYTES >> 20} MiB")
-    try:
-        return _validate(schema.SPEC(document.parse(data) or {}), shown_as)
+        content = document.parse(data)
+        if content is None:
+            raise ValueError("it is empty")
+        return _validate(schema.SPEC(content), shown_as, data)
     except DocumentError as error:
-        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.path).lstrip(".")
-        place = f"line {error.line or document.line_of(data, error.path)}"
-        raise VoidSpecError(f"{place}, {field}: {error.problem}" if field else f"{place}: {error.problem}") from None
+        place = f"line {error.line}" if error.line else Place(shown_as, data, tuple(error.path)).in_file()
+        raise ValueError(f"{place}: {error.problem}") from None
 
 
 def _needs(version: str, least: str, *path: str | int) -> None:
@@ -52,7 +47,7 @@ def _needs(version: str, least: str, *path: str | int) -> None:
         raise DocumentError(f"this needs cdiVersion {least}, and the file declares {version}", *path)
 
 
-def _validate(fields: dict[str, Any], file: str) -> Spec:
+def _validate(fields: dict[str, Any], file: str, data: bytes) -> Spec:
     version, kind = fields.get("cdiVersion", "").removeprefix("v"), fields.get("kind", "")
     if version not in VERSIONS:
         raise DocumentError(f"{version!r} isn't one of {', '.join(VERSIONS)}", "cdiVersion")
@@ -62,7 +57,7 @@ def _validate(fields: dict[str, Any], file: str) -> Spec:
         _needs(version, "0.6.0", "kind")
     if not fields.get("devices"):
         raise DocumentError("there are no devices", "devices")
-    spec = Spec(file, version, _edits_of(fields, version), {})
+    spec = Spec(file, data, version, _edits_of(fields, version))
     for index, device in enumerate(fields["devices"]):
         try:
             _add_device(spec, kind, device)
@@ -78,9 +73,11 @@ def _add_device(spec: Spec, kind: str, device: dict[str, Any]) -> None:
         raise DocumentError(f"{name!r} must start and end with a letter or digit, and may hold _-.:", "name")
     if name[0].isdigit():
         _needs(spec.version, "0.5.0", "name")
-    if f"{kind}={name}" in spec.devices:
+    device_id = f"{kind}={name}"
+    if device_id in spec.devices:
         raise DocumentError(f"the device {name} is repeated", "name")
-    edits = spec.devices[f"{kind}={name}"] = _edits_of(device, spec.version)
+    spec.indexes[device_id] = len(spec.devices)
+    edits = spec.devices[device_id] = _edits_of(device, spec.version)
     if not any(edits.values()) and "intelRdt" not in edits:
         raise DocumentError("a device needs at least one edit", "containerEdits")
 

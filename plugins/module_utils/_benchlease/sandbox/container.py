@@ -108,22 +108,24 @@ def start(client: Any, container: str, request: Request, image: dict[str, Any], 
     try:
         client.start(container)
     except APIError as error:
-        if "CDI device" not in str(error.explanation):
-            raise
-        raise _why_refused(client, request, image, str(error.explanation)) from None
+        if request.devices:
+            _explain_refusal(client, request, image, str(error.explanation))
+        raise
     return _await_verdict(client, container)
 
 
-def _why_refused(client: Any, request: Request, image: dict[str, Any], refusal: str) -> BenchleaseError:
-    """Docker says only "unresolvable". The supervisor, started without the devices, can say why."""
+def _explain_refusal(client: Any, request: Request, image: dict[str, Any], refusal: str) -> None:
+    """Raises the real reason, if it lies in the specs. The supervisor, started without the devices, can tell."""
     throwaway = create(client, request, image, None, only_resolve=True)
     try:
         client.start(throwaway)
         specs = _await_verdict(client, throwaway)["specs"]
     finally:
         discard(client, throwaway)
+    if "CDI device" not in refusal:
+        return
     versions = ", ".join(f"{file} (cdiVersion {version})" for file, version in specs.items())
-    return BenchleaseError(
+    raise BenchleaseError(
         "spec_mismatch",
         f"the devices are defined by {versions}, but the daemon says: {refusal}",
         "cdiVersion 1.0.0 needs Docker 28.2, and 1.1.0 needs 29.2. If a host path is gone, generate the spec again.",

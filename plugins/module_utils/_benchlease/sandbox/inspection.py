@@ -37,7 +37,7 @@ def verify_injected(needs: Requirements) -> None:
     if missing:
         raise BenchleaseError(
             "spec_mismatch",
-            f"{missing[0].file} has {missing[0].path}, but the daemon didn't put that into the container",
+            f"{missing[0].place} has {missing[0].path}, but the daemon didn't put that into the container",
             "The daemon used another spec. It may be too old for this one's cdiVersion; its log names what it skipped.",
         )
 
