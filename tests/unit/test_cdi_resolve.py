@@ -164,6 +164,8 @@ def test_a_directory_that_is_a_link_is_not_read_as_by_the_daemon(tmp_path):
         ("devices: [&d {name: a, containerEdits: {env: [A=1]}}, {<<: *d, name: b}]", []),
         ("devices: [{name: a, containerEdits: &e {env: [A=1]}}, {name: b, containerEdits: {'<<': *e}}]", []),
         ("devices: [{name: !!str 010, Name: b, containerEdits: {env: [A=1], Env: [x]}}]", ["010"]),
+        (r'devices: [{name: a, containerEdits: {env: ["A=\/"]}}]', []),
+        (r'devices: [{name: a, containerEdits: {env: ["A=\\/", B=\/]}}]', ["a"]),
         ("devices: [{name: 1234567.0, containerEdits: {env: [A=1]}}]", []),
     ],
 )

@@ -77,6 +77,9 @@ def _mapping(items: list[Any]) -> dict[object, object]:
 def parse(data: bytes) -> object:
     """The first document; what follows it is never looked at."""
     try:
+        if b"\\/" in data:
+            # Go's parser has no escaped slash. Neither has an escaped "?", so this fails wherever Go's would.
+            _build(yaml.CSafeLoader(data.replace(b"\\/", b"\\?")))
         return _build(yaml.CSafeLoader(data))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
