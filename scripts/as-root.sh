@@ -8,4 +8,5 @@ if [ "$EUID" != 0 ]; then
     exec sudo env "${settings[@]}" PYTHONDONTWRITEBYTECODE=1 scripts/as-root.sh "$@"
 fi
 . scripts/env.sh
+export HYPOTHESIS_STORAGE_DIRECTORY=~root/.cache/hypothesis  # Root should leave no files in a user's checkout.
 exec "$@"

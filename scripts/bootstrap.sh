@@ -7,7 +7,7 @@ group=$1
 
 packages=(python3 python3-venv openssh-client ca-certificates)
 if [ "${2:-}" = lab ]; then
-    packages+=(git mmdebstrap debian-archive-keyring e2fsprogs qemu-utils mount util-linux)
+    packages+=(git gpg mmdebstrap debian-archive-keyring e2fsprogs qemu-utils mount util-linux)
     case $(uname -m) in
         aarch64) packages+=(qemu-system-arm) ;;
         *) packages+=(qemu-system-x86) ;;
