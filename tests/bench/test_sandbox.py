@@ -141,6 +141,7 @@ def test_an_image_cannot_redirect_the_rules(bench, script, instructions):
         ({"user": "nosuch"}, "unknown_user", "nosuch"),
         ({"env": {"PIN": 83}}, "invalid_option", "env.PIN"),
         ({"image": "lab/none", "pull": "never"}, "missing_image", "lab/none"),
+        ({"image": "127.0.0.1:1/none"}, "missing_image", "can't pull"),
         ({"command": "false", "detach": False, "cleanup": True}, "workload_failed", "exited 1"),
         ({"docker_host": "unix:///run/none"}, "docker_unavailable", "/run/none"),
     ],

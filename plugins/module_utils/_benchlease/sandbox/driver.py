@@ -79,9 +79,13 @@ class Driver:
         return dict(self._client.inspect_image(name))
 
     def _pull(self, name: str) -> None:
-        for event in self._client.pull(name, stream=True, decode=True):
-            if "error" in event:
-                raise BenchleaseError("missing_image", f"can't pull {name}: {event['error']}", "Check the name.")
+        try:
+            events = self._client.pull(name, stream=True, decode=True)
+            problem = next((event["error"] for event in events if "error" in event), None)
+        except APIError as error:
+            problem = error.explanation
+        if problem:
+            raise BenchleaseError("missing_image", f"can't pull {name}: {problem}", "Check its name and the login.")
 
     def converge(self) -> dict[str, object]:
         state, old = self._options["state"], self._find(self._name)
