@@ -142,10 +142,10 @@ EXAMPLES = r"""
   benchlease.confine.docker_gpu_sandbox:
     name: trainer
     image: pytorch/pytorch
-    command: [python, /work/train.py]
+    command: [python, /job/train.py]
     cdi_devices: [nvidia.com/gpu=0]
     mounts:
-      - {type: bind, source: /srv/job, target: /work}
+      - {type: bind, source: /srv/job, target: /job}
   become: true
 """
 
