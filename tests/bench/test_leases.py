@@ -54,8 +54,9 @@ def test_a_lease_closes_the_device_to_everyone_else_until_run_returns(bench):
     assert (try_open(bench, BOARD, "alice"), try_open_as_service(bench, BOARD)) == (OPENS, OPENS)
 
 
-def test_the_device_is_open_the_moment_that_run_returns(bench):
-    assert bench.run(f"{RUN} true; {open_command(BOARD)}", "alice").stdout.strip() == OPENS
+@pytest.mark.parametrize("run", [RUN, "benchlease run kv260 --purpose help --"])
+def test_the_device_is_open_the_moment_that_run_returns(bench, run):
+    assert bench.run(f"{run} true; {open_command(BOARD)}", "alice").stdout.strip() == OPENS
 
 
 def test_containers_are_outside_the_lease_but_still_start(bench):

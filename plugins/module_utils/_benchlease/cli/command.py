@@ -11,7 +11,7 @@ def main(arguments: list[str]) -> int:
     words, command = arguments[:split], arguments[split + 1 :]
     try:
         helper = Helper()
-        if words and not {"-h", "--help", "help"} & set(words):
+        if words and not {"-h", "--help"} & set(words):
             if words[0] == "run":
                 from .runner import continue_in_child
 
