@@ -166,6 +166,10 @@ def test_a_directory_that_is_a_link_is_not_read_as_by_the_daemon(tmp_path):
         ("devices: [{name: !!str 010, Name: b, containerEdits: {env: [A=1], Env: [x]}}]", ["010"]),
         (r'devices: [{name: a, containerEdits: {env: ["A=\/"]}}]', []),
         (r'devices: [{name: a, containerEdits: {env: ["A=\\/", B=\/]}}]', ["a"]),
+        ("devices: [{name: a, containerEdits: {Env: [A=1], env: [A=1, x]}}]", []),
+        ("devices: [{name: 1.0000002980232239, containerEdits: {env: [A=1]}}]", ["1.0000002"]),
+        ("devices: [{name: 1e39, containerEdits: {env: [A=1]}}]", []),
+        ("devices: [{name: 3.4028234e38, containerEdits: {env: [A=1]}}]", []),
         ("devices: [{name: 1234567.0, containerEdits: {env: [A=1]}}]", []),
     ],
 )

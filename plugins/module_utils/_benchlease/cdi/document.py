@@ -167,11 +167,12 @@ def _line_of(data: bytes, path: tuple[str | int, ...]) -> int:
         return 1
     line = 0
     for step in path:
-        if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
             marker = node = node.value[step]
         elif isinstance(node, yaml.MappingNode):
             pairs = (pair for pair in node.value if str(pair[0].value).lower() == str(step).lower())
-            marker, node = next(pairs, (None, None))
+            # Of a key in several cases, the last in sorted order is the one that counts.
+            marker, node = max(pairs, key=lambda pair: pair[0].value, default=(None, None))
         else:
             break
         line = marker.start_mark.line if marker else line

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import struct
+import math
+from array import array
 from typing import Any, Callable
 
 from .document import DocumentError
@@ -17,11 +18,10 @@ def _wrong(value: object, expected: str) -> DocumentError:
 
 def _float_text(value: float) -> str:
     """The shortest text that is the same 32-bit float."""
-    try:
-        single = struct.pack("f", value)
-        digits = next(n for n in range(1, 10) if struct.pack("f", float(f"{value:.{n}g}")) == single)
-    except OverflowError:
-        return repr(value)
+    value = array("f", [value])[0]  # Nine digits always suffice for this, but not for the original.
+    if math.isinf(value):
+        return "+Inf" if value > 0 else "-Inf"
+    digits = next(n for n in range(1, 10) if array("f", [float(f"{value:.{n}g}")])[0] == value)
     scientific = f"{value:.{digits - 1}e}"
     return scientific if abs(float(scientific)) >= 1e6 else f"{float(scientific):.9g}"
 
