@@ -48,8 +48,11 @@ class Requirements:
             if mount.access == "rw":
                 _settle_writable(mount, policy, os.path.isdir(mount.host_path if registry.on_host else mount.path))
         if policy.read_only or policy.read_write:
-            for need in (*self.nodes.values(), *self.mounts.values()):
+            for need in self.nodes_and_mounts():
                 _refuse_contradiction(need, policy)
+
+    def nodes_and_mounts(self) -> list[Need]:
+        return [*self.nodes.values(), *self.mounts.values()]
 
     def _add(self, edits: Edits, place: Place) -> None:
         for index, node in enumerate(edits.get("deviceNodes", ())):

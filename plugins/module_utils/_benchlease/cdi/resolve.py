@@ -43,7 +43,7 @@ def _listed(needs: dict[str, Need]) -> list[dict[str, str]]:
 
 def _stale(needs: Requirements) -> list[dict[str, str]]:
     # A source such as "tmpfs" isn't a path.
-    on_disk = [need for need in (*needs.nodes.values(), *needs.mounts.values()) if need.host_path.startswith("/")]
+    on_disk = [need for need in needs.nodes_and_mounts() if need.host_path.startswith("/")]
     return [
         {"file": need.place.file, "host_path": need.host_path, "reason": reason}
         for need in on_disk

@@ -40,15 +40,10 @@ MAX_LINKS = 40
 class Grant:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        descriptor = os.open(rule.path, os.O_PATH)
-        try:
-            self.real_path = os.readlink(f"/proc/self/fd/{descriptor}")
-            self.status = os.fstat(descriptor)
-            self.is_mounted_writable = not os.fstatvfs(descriptor).f_flag & os.ST_RDONLY
-        except OSError:
-            os.close(descriptor)
-            raise
-        self.descriptor = descriptor
+        self.descriptor = os.open(rule.path, os.O_PATH)
+        self.real_path = os.readlink(f"/proc/self/fd/{self.descriptor}")
+        self.status = os.fstat(self.descriptor)
+        self.is_mounted_writable = not os.fstatvfs(self.descriptor).f_flag & os.ST_RDONLY
 
     @property
     def is_device(self) -> bool:

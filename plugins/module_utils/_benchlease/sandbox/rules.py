@@ -51,9 +51,7 @@ def rules_for(plan: Plan, policy: Policy, needs: Requirements | None, places: Ta
     rules += [Rule(path, "ro", "policy.read_only") for path in policy.read_only]
     rules += [Rule(path, "rw", "policy.read_write") for path in policy.read_write]
     if needs:
-        rules += [
-            Rule(n.path, n.access, f"cdi:{n.place.file}") for n in (*needs.nodes.values(), *needs.mounts.values())
-        ]
+        rules += [Rule(n.path, n.access, f"cdi:{n.place.file}") for n in needs.nodes_and_mounts()]
     if plan["cuda_compat"]:
         rules += _table(CUDA_COMPAT, "cuda_compat")
     return list(dict.fromkeys(rules))
