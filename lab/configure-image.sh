@@ -2,6 +2,17 @@
 # Runs once inside a new root file system, after its packages and lab/rootfs are in place.
 set -eu
 
+# A bench has no route out, so what tests install comes from a repository on its disk.
+mkdir -p /srv/apt/partial
+cd /srv/apt
+apt-get -qq -o Dir::Cache::archives="$PWD" install --download-only --reinstall --no-install-recommends \
+    python3-docker python3-yaml python3-paramiko patchelf docker-registry
+for file in *.deb; do
+    dpkg-deb --field "$file"
+    printf 'Filename: %s\nSize: %s\nSHA256: %.64s\n\n' "$file" "$(stat -c %s "$file")" "$(sha256sum "$file")"
+done >Packages
+echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list
+
 for user in alice bob carol; do
     useradd --create-home --shell /bin/bash --password '*' --groups plugdev,dialout "$user"
     install -d -m 700 -o "$user" -g "$user" "/home/$user/.ssh"

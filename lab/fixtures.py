@@ -28,7 +28,15 @@ def bench() -> Iterator[Bench]:
     yield from _running(new_bench(f"site-{os.getpid()}"), with_site=True)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def qemu_bench() -> Iterator[Bench]:
-    """The same in QEMU, with udev and two cables."""
+    """The same in QEMU, with udev, cgroup controllers and two cables. All files share it, since it is slow to boot."""
     yield from _running(QemuBench(f"qemu-{os.getpid()}"), with_site=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Tests that share a bench go to one worker, and the slow bench's go first."""
+    items.sort(key=lambda item: "qemu_bench" not in item.fixturenames)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("qemu" if "qemu_bench" in item.fixturenames else item.path.stem))

@@ -29,7 +29,7 @@ def task(bench: Bench, module: str, arguments: dict[str, Any], *options: str) ->
     """The result of one of the collection's modules, whether or not it failed."""
     results = bench.directory / "results"
     (results / bench.name).unlink(missing_ok=True)
-    call = ["-m", f"benchlease.confine.{module}", "-a", json.dumps(arguments), *options]
+    call = ["-m", f"benchlease.confine.{module}", "-a", json.dumps(arguments) if arguments else "", *options]
     done = _run(["ansible", bench.name, "-i", str(bench.inventory), "--tree", str(results), *call])
     try:
         return dict(json.loads((results / bench.name).read_text()))

@@ -47,9 +47,10 @@ def test_a_bench_goes_when_its_owner_is_killed(kind):
 def test_the_next_bench_clears_one_whose_warden_was_killed_too():
     name = f"orphan-{os.getpid()}"
     with owner_of(name) as owner:
-        os.kill(int((Bench.named(name).directory / "warden").read_text()), signal.SIGKILL)
+        bench = Bench.named(name)
+        os.kill(int((bench.directory / "warden").read_text()), signal.SIGKILL)
         owner.kill()
-    wait_until(Bench.named(name).is_abandoned, "the warden to end")
+    wait_until(bench.is_abandoned, "the warden to end")
     with new_bench(f"next-{os.getpid()}"):
         assert not traces(name)
 
