@@ -4,4 +4,6 @@ action_groups:
   confine:
     - cdi_resolve
     - docker_gpu_sandbox
+    - docker_gpu_sandbox_exec
+    - gpu_sandbox_host_setup
     - lease_confine_setup

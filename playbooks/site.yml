@@ -5,6 +5,16 @@
   roles:
     - benchlease.confine.lease_confine
   tasks:
+    - name: Make the host fit for its sandboxes
+      ansible.builtin.include_role:
+        name: benchlease.confine.gpu_sandbox_host
+      vars:
+        local_devices: >-
+          {{ benchlease_sandboxes | rejectattr('docker_host', 'defined') | selectattr('cdi_devices', 'defined')
+             | map(attribute='cdi_devices') | flatten }}
+        gpu_sandbox_host_cdi: "{{ hostvars[inventory_hostname].gpu_sandbox_host_cdi | default(local_devices | length > 0) }}"
+      when: benchlease_sandboxes | default([]) | length > 0
+
     # The loop is over names, because a failed item is printed whole, and `env` may hold secrets.
     - name: Converge the sandboxes
       benchlease.confine.docker_gpu_sandbox:

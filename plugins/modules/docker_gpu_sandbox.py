@@ -14,16 +14,17 @@ description:
 author: The benchlease.confine maintainers
 extends_documentation_fragment:
   - benchlease.confine.common
+  - benchlease.confine.common.connection
   - benchlease.confine.common.policy
 requirements:
   - The Docker SDK for Python, and PyYAML with its libyaml extension
-  - Linux with Landlock, and for devices Docker 25 or later with CDI on
+  - Linux with Landlock, and for devices Docker 25 or later with CDI on, or Podman
 attributes:
   check_mode:
     description: Reports what would change. It can't tell whether the supervisor would accept the devices.
     support: full
   diff_mode:
-    description: Shows the options before and after, without the values in O(env).
+    description: Shows the options before and after and why it is replaced, without the values in O(env).
     support: full
 options:
   name:
@@ -31,7 +32,7 @@ options:
     type: str
     required: true
   image:
-    description: Any image; it needs no Python and no libc. Required unless O(state=absent).
+    description: Any image; it needs no Python and no libc. Required, except to stop or remove a sandbox as it is.
     type: str
   state:
     description: V(present) leaves a sandbox running or stopped, as it is.
@@ -43,6 +44,10 @@ options:
     type: list
     elements: str
     default: []
+  spec_dirs:
+    description: With Podman and devices, its C(cdi_spec_dirs), which it doesn't report. Docker reports its own.
+    type: list
+    elements: str
   cuda_compat:
     description:
       - Also let the workload write existing files under /proc, read /sys and use /dev/shm, as CUDA needs to.
@@ -94,6 +99,17 @@ options:
         description: Mount and grant it read-only.
         type: bool
         default: false
+      tmpfs_size:
+        description: The size of a tmpfs, such as V(64M).
+        type: bytes
+      tmpfs_mode:
+        description: The mode of a tmpfs, as octal text. By default V("1777").
+        type: raw
+  tmpfs:
+    description: More tmpfs mounts, as C(PATH) or C(PATH:OPTIONS). The mode is 1777 unless the options have one.
+    type: list
+    elements: str
+    default: []
   labels:
     description: Labels for the container.
     type: dict
@@ -102,6 +118,34 @@ options:
     description: As in Docker. By default there is no network.
     type: str
     default: none
+  published_ports:
+    description: Ports to publish, as the text C([[ADDRESS:]HOST_PORT:]PORT[/udp]). They need a O(network_mode).
+    type: list
+    elements: raw
+    default: []
+    aliases: [ports]
+  memory:
+    description: The memory limit, such as V(16G). As with O(cpus) and O(pids_limit), the task fails if it is dropped.
+    type: bytes
+  cpus:
+    description: How many processors' time it may use, such as V(1.5).
+    type: float
+  pids_limit:
+    description: How many processes and threads it may have. V(-1) is no limit.
+    type: int
+  ulimits:
+    description: Resource limits, as C(NAME:SOFT[:HARD]), such as V(memlock:-1).
+    type: list
+    elements: str
+    default: []
+  interactive:
+    description: Keep standard input open, for C(docker attach).
+    type: bool
+    default: false
+  tty:
+    description: Give the workload a terminal.
+    type: bool
+    default: false
   shm_size:
     description: The size of /dev/shm, such as V(2G).
     type: bytes
@@ -115,9 +159,9 @@ options:
     choices: ["no", on-failure, always, unless-stopped]
     default: "no"
   pull:
-    description: When to pull the image.
-    type: str
-    choices: [missing, always, never]
+    description: When to pull the image. V(true) is V(always), and V(false) is V(missing).
+    type: raw
+    choices: [missing, always, never, true, false]
     default: missing
   recreate:
     description: Replace the container even if nothing has changed.
@@ -131,10 +175,6 @@ options:
     description: With O(detach=false), remove the container and its anonymous volumes afterwards.
     type: bool
     default: false
-  docker_host:
-    description: The daemon's socket.
-    type: str
-    default: unix:///var/run/docker.sock
 """
 
 EXAMPLES = r"""
@@ -146,7 +186,19 @@ EXAMPLES = r"""
     cdi_devices: [nvidia.com/gpu=0]
     mounts:
       - {type: bind, source: /srv/job, target: /job}
+    memory: 32G
+    pids_limit: 4096
   become: true
+
+- name: Run one job on another host's daemon, and wait for it
+  benchlease.confine.docker_gpu_sandbox:
+    name: smoke
+    image: pytorch/pytorch
+    command: nvidia-smi
+    cdi_devices: [nvidia.com/gpu=all]
+    detach: false
+    cleanup: true
+    docker_host: ssh://ci@gpu1.example.org
 """
 
 RETURN = r"""
@@ -154,6 +206,11 @@ container:
   description: What the daemon reports of the container.
   type: dict
   returned: unless O(state=absent)
+replaced_because:
+  description: The options that differ from the old sandbox's, if it was replaced. A changed variable is C(env.NAME).
+  type: list
+  elements: str
+  returned: when O(image) is set, unless O(state=absent)
 rules:
   description: Every Landlock rule, with C(path), C(access) and C(origin).
   type: list
@@ -176,23 +233,28 @@ output:
   description: The last megabyte of what the workload printed.
   type: str
   returned: when O(detach=false)
+truncated:
+  description: Whether it printed more than RV(output) has.
+  type: bool
+  returned: when O(detach=false)
 """
 
 from typing import TYPE_CHECKING, Any
 
-from ansible.module_utils.basic import AnsibleModule
-
+from ..module_utils._docker_module import CONNECTION_OPTIONS, DockerModule
 from ..module_utils._module import POLICY_OPTION, finish
 
 if TYPE_CHECKING:
-    # Ansible ships only the files that import statements reach, and this is what runs in the container.
-    from ..module_utils._benchlease.sandbox import supervisor  # noqa: F401
+    # Ansible ships only the files that import statements reach, and these are what runs in the container.
+    from ..module_utils._benchlease.sandbox import supervisor, visit  # noqa: F401
 
 MOUNT_OPTIONS = {
     "type": {"type": "str", "choices": ["bind", "volume", "tmpfs"], "default": "volume"},
     "source": {"type": "str"},
     "target": {"type": "str", "required": True},
     "read_only": {"type": "bool", "default": False},
+    "tmpfs_size": {"type": "bytes"},
+    "tmpfs_mode": {"type": "raw"},
 }
 ARGUMENT_SPEC = {
     "name": {"type": "str", "required": True},
@@ -200,6 +262,7 @@ ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["started", "stopped", "present", "absent"], "default": "started"},
     "cdi_devices": {"type": "list", "elements": "str", "default": []},
     "policy": POLICY_OPTION,
+    "spec_dirs": {"type": "list", "elements": "str"},
     "cuda_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
     "command": {"type": "raw"},
     "entrypoint": {"type": "list", "elements": "str"},
@@ -208,22 +271,25 @@ ARGUMENT_SPEC = {
     "groups": {"type": "list", "elements": "str", "default": []},
     "working_dir": {"type": "str"},
     "mounts": {"type": "list", "elements": "dict", "default": [], "options": MOUNT_OPTIONS},
+    "tmpfs": {"type": "list", "elements": "str", "default": []},
     "labels": {"type": "dict", "default": {}},
     "network_mode": {"type": "str", "default": "none"},
+    "published_ports": {"type": "list", "elements": "raw", "default": [], "aliases": ["ports"]},
+    "memory": {"type": "bytes"},
+    "cpus": {"type": "float"},
+    "pids_limit": {"type": "int"},
+    "ulimits": {"type": "list", "elements": "str", "default": []},
+    "interactive": {"type": "bool", "default": False},
+    "tty": {"type": "bool", "default": False},
     "shm_size": {"type": "bytes"},
     "read_only": {"type": "bool", "default": False},
     "restart_policy": {"type": "str", "choices": ["no", "on-failure", "always", "unless-stopped"], "default": "no"},
-    "pull": {"type": "str", "choices": ["missing", "always", "never"], "default": "missing"},
+    "pull": {"type": "raw", "choices": ["missing", "always", "never", True, False], "default": "missing"},
     "recreate": {"type": "bool", "default": False},
     "detach": {"type": "bool", "default": True},
     "cleanup": {"type": "bool", "default": False},
-    "docker_host": {"type": "str", "default": "unix:///var/run/docker.sock"},
+    **CONNECTION_OPTIONS,
 }
-
-
-class UnloggedModule(AnsibleModule):
-    def log(self, *_: object, **__: object) -> None:
-        """Ansible would write the options to the host's journal, and `env` may hold secrets."""
 
 
 def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
@@ -234,8 +300,8 @@ def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
 
 
 def main() -> None:
-    needs_image = [("state", state, ["image"]) for state in ("started", "stopped", "present")]
-    module = UnloggedModule(ARGUMENT_SPEC, required_if=needs_image, supports_check_mode=True)  # type: ignore[no-untyped-call]
+    needs_image = [("state", state, ["image"]) for state in ("started", "present")]
+    module = DockerModule(ARGUMENT_SPEC, required_if=needs_image, supports_check_mode=True)
     finish(module, lambda: _converge(module.params, module.check_mode))
 
 

@@ -1,59 +1,52 @@
-"""`docker_gpu_sandbox` and `cdi_resolve` on a real dockerd."""
+"""What a workload gets, on a real dockerd."""
 
 import json
-import shlex
-from pathlib import Path
 
 import pytest
 
-from lab import playbooks
+from lab.host import wait_until
 from lab.probes import EACCES, OPENS, open_command
+from tests.sandboxes import (
+    GPU,
+    LIBRARY,
+    OUTSIDE_POLICY,
+    SUPERVISOR,
+    add_spec,
+    image,
+    lines,
+    run,
+    sandbox,
+    write_command,
+)
 
-GPU = "lab.example/gpu=0"
-LIBRARY = "/vendor/lib/liblabgpu.so.1"
-SUPERVISOR = "/run/benchlease/supervisor"
-OUTSIDE_POLICY = "/sys/class/net/lo/address"
-PUBLIC_SPECS = Path(__file__).parents[3] / "shared/cdi-specs"
+pytestmark = pytest.mark.usefixtures("nothing_is_left")
 
-
-def inventory(bench):
-    return bench.run("docker ps -aq; docker volume ls -q | grep -v benchlease-runtime").stdout
-
-
-@pytest.fixture(autouse=True)
-def nothing_is_left(bench):
-    before = inventory(bench)
-    yield
-    bench.run("rm -f /run/cdi/*")
-    assert inventory(bench) == before
-
-
-def sandbox(bench, *flags, **options):
-    defaults = {"name": "box", "image": "lab/busybox", "cdi_devices": [GPU]}
-    return playbooks.task(bench, "docker_gpu_sandbox", defaults | options, *flags)
-
-
-def run(bench, *script, **options):
-    return sandbox(bench, command=["sh", "-c", "\n".join(script)], detach=False, cleanup=True, **options)
-
-
-def lines(result):
-    assert "code" not in result, result
-    return result["output"].splitlines()
-
-
-def image(bench, script, *instructions):
-    """Busybox, changed by a script and by Dockerfile instructions."""
-    changes = shlex.join(word for instruction in instructions for word in ("--change", instruction))
-    bench.run(f"docker run --name draft --network none lab/busybox sh -ec {shlex.quote(script)}")
-    bench.run(f"docker commit {changes} draft lab/changed && docker rm draft")
-    return "lab/changed"
+PARALLEL_PYTHON = """
+import concurrent.futures as futures, getpass, multiprocessing, pty, subprocess, tempfile
+from multiprocessing import shared_memory
+print(sum(futures.ThreadPoolExecutor(4).map(abs, range(-9, 0))))
+for method in ("fork", "spawn", "forkserver"):
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        print(sum(pool.map(abs, range(-9, 0))))
+shared_memory.SharedMemory(create=True, size=4096).unlink()
+multiprocessing.Manager().dict(), tempfile.TemporaryFile(), pty.openpty()
+print(getpass.getuser(), subprocess.getoutput("echo ran | cat /dev/stdin"))
+"""
+ENTROPY_IOCTL = """
+import fcntl, sys
+for path in sys.argv[1:]:
+    try:
+        fcntl.ioctl(open(path, "rb"), 0x80045200, bytes(4))  # RNDGETENTCNT
+        print("answers")
+    except OSError as error:
+        print(error.strerror)
+"""
 
 
-def add_spec(bench, version="0.7.0", **edits):
-    spec = {"cdiVersion": version, "kind": "lab.example/more", "devices": [{"name": "x", "containerEdits": edits}]}
-    bench.run("mkdir -p /run/cdi; cat >/run/cdi/more.json", stdin=json.dumps(spec))
-    return ["lab.example/more=x"]
+@pytest.fixture(scope="module")
+def debian(bench):
+    bench.run("lab-import-debian")
+    return "lab/debian"
 
 
 def test_it_gets_its_node_library_and_group_and_nothing_else(bench):
@@ -69,23 +62,47 @@ def test_it_gets_its_node_library_and_group_and_nothing_else(bench):
     assert answers.splitlines() == [OPENS, EACCES], "Docker 26 drops the spec's group"
 
 
-def test_even_root_inside_has_no_capability_and_cannot_reach_the_supervisor(bench):
-    forge = f"(: >{SUPERVISOR}/verdict.json) 2>&1 | sed 's/.*: //'"
-    state = "grep -E '^(Cap|NoNewPrivs)' /proc/self/status | cut -f2 | sort -u"
-    result = run(bench, open_command(f"{SUPERVISOR}/plan.json"), forge, state, "ls /proc/self/fd | xargs", user="root")
-    assert lines(result) == [EACCES, EACCES, "0" * 16, "1", "0 1 2 3"]
+def test_an_ioctl_reaches_a_granted_node_and_no_other(bench, debian):
+    # Both are the random device, but only the baseline's rule on /tmp covers the second.
+    devices = add_spec(bench, deviceNodes=[{"path": "/dev/more", "hostPath": "/dev/lab/arty", "fileMode": 0o666}])
+    changed = image(bench, "mknod -m 666 /tmp/node c 1 8", base=debian)
+    command = ["python3", "-c", ENTROPY_IOCTL, "/dev/more", "/tmp/node"]
+    result = run(bench, image=changed, cdi_devices=devices, command=command)
+    assert lines(result) == ["answers", EACCES if result["landlock_abi"] >= 5 else "answers"]
 
 
-def test_an_ioctl_reaches_a_granted_node(bench):
-    # The device, /dev/zero, refuses it as no terminal; Landlock would have said "Permission denied".
-    assert "ioctl" in lines(run(bench, "stty -F /dev/gpu0 || true"))[0]
+def test_a_node_that_is_passed_but_not_selected_is_refused(bench):
+    # A vendor's hook adds it, as NVIDIA's runtime does with nodes that no spec names.
+    hook = {"hookName": "createContainer", "path": "/bin/sh", "args": ["sh", "-c", "mknod -m 666 dev/gpu1 c 1 5"]}
+    devices = [GPU, *add_spec(bench, hooks=[hook])]
+    script = [open_command("/dev/gpu0"), open_command("/dev/gpu1")]
+    assert lines(run(bench, *script, cdi_devices=devices)) == [OPENS, EACCES]
+    plain = f"docker run --rm -i --network none -u 65534:44 --device {' --device '.join(devices)} lab/busybox"
+    assert bench.run(plain, stdin="\n".join(script)).stdout.splitlines() == [OPENS, OPENS]
+
+
+def test_python_runs_with_threads_and_processes(bench, debian):
+    result = run(bench, image=debian, command=["python3", "-c", PARALLEL_PYTHON], read_only=True, tmpfs=["/tmp"])
+    assert lines(result) == ["45"] * 4 + ["nobody ran"]
+
+
+def test_a_tmpfs_on_run_is_writable_and_does_not_expose_the_supervisor(bench, debian):
+    script = [write_command("/run/job.pid"), *map(open_command, ("/dev/gpu0", f"{SUPERVISOR}/cdi-context.json"))]
+    for options in ({"tmpfs": ["/run:size=1m"]}, {"mounts": [{"type": "tmpfs", "target": "/var/run"}]}):
+        assert lines(run(bench, *script, image=debian, read_only=True, **options)) == ["writes", OPENS, EACCES]
+
+
+def test_a_mount_that_hides_one_of_the_spec_is_a_conflict(bench, debian):
+    mount = {"hostPath": "/etc/hostname", "containerPath": "/var/run/vendor/state", "options": ["ro", "bind"]}
+    refusal = run(bench, "true", image=debian, cdi_devices=add_spec(bench, mounts=[mount]), tmpfs=["/run"])
+    assert refusal["code"] == "policy_conflict"
+    assert "tmpfs has /run, which would hide /var/run/vendor/state of /var/run/cdi/more.json" in refusal["msg"]
 
 
 def test_policy_mounts_and_cuda_compat_add_to_the_baseline(bench):
     changed = image(bench, "mkdir -m 1777 /tmp /data /scratch /other; echo x >/data/file")
-    write = "(: >{}) 2>/dev/null && echo writes || echo refused".format
     script = [
-        write(path)
+        write_command(path)
         for path in ("/tmp/f", "/scratch/f", "/mnt/f", "/dev/stdout", "/data/f", "/other/f", "/proc/self/comm")
     ]
     options = {"image": changed, "mounts": [{"type": "tmpfs", "target": "/mnt"}]}
@@ -94,62 +111,60 @@ def test_policy_mounts_and_cuda_compat_add_to_the_baseline(bench):
     assert lines(run(bench, script[-1], open_command(OUTSIDE_POLICY), cuda_compat=True)) == ["writes", OPENS]
 
 
-def test_without_devices_there_is_landlock_and_no_cdi(bench):
-    result = run(bench, open_command(OUTSIDE_POLICY), cdi_devices=[], read_only=True)
-    assert lines(result) == [EACCES]
+def test_a_read_only_root_conflicts_with_a_file_that_a_device_writes(bench):
+    mount = {"hostPath": "/etc/hostname", "containerPath": "/state", "options": ["rw", "bind"]}
+    options = {"cdi_devices": add_spec(bench, mounts=[mount]), "policy": {"read_write": ["/state"]}}
+    refusal = run(bench, "true", read_only=True, **options)
+    assert refusal["code"] == "policy_conflict"
+    assert "more.json" in refusal["msg"] and "read_only" in refusal["msg"]
+
+
+def test_more_rules_than_open_files_and_the_ulimits_stay(bench):
+    mounts = [{"hostPath": "/etc/hostname", "containerPath": f"/v/{n}", "options": ["ro", "bind"]} for n in range(100)]
+    options = {"cdi_devices": add_spec(bench, mounts=mounts), "ulimits": ["nofile:32:64"]}
+    assert lines(run(bench, "ulimit -Sn; ulimit -Hn", open_command("/v/99"), **options)) == ["32", "64", OPENS]
+
+
+def test_without_devices_there_is_landlock_and_no_cdi(bare_bench):
+    bare_bench.run("rm /etc/docker/daemon.json; lab-import-busybox; echo broken >/etc/cdi/broken.yaml")
+    result = run(bare_bench, open_command(OUTSIDE_POLICY), cdi_devices=[], cleanup=False)
+    assert (lines(result), result.get("warnings")) == ([EACCES], None)
     assert {rule["origin"] for rule in result["rules"]} == {"baseline"}
     assert [mount["Type"] for mount in result["container"]["Mounts"]] == ["volume", "volume"]
+    assert not result["container"]["HostConfig"]["DeviceRequests"]
+    files = bare_bench.run(f"docker cp box:{SUPERVISOR}/. - | tar -t").stdout.split()
+    assert files == ["./", "./plan.json", "./verdict.json"]
 
 
-def test_the_images_user_and_environment_reach_the_workload_and_not_the_supervisor(bench):
-    script = """mkdir -p /home/app; chown 1200 /home/app; echo /bin/busybox >/etc/ld.so.preload
-        echo app:x:1200:1300::/home/app:/bin/sh >/etc/passwd; echo extra:x:1400:app >/etc/group"""
-    variables = ("ENV LD_PRELOAD=/bin/busybox LD_TRACE_LOADED_OBJECTS=1 PYTHONHOME=/x LC_ALL=de_DE", "USER app")
-    changed = image(bench, script, *variables, "HEALTHCHECK CMD true")
-    result = run(
-        bench, "id -G; touch ~/f; echo $HOME $LD_PRELOAD $LC_ALL $SECRET", image=changed, env={"SECRET": "é x"}
-    )
-    # The loader would have complained in the output of what it couldn't preload.
-    assert lines(result) == ["1300 44 1400", "/home/app /bin/busybox de_DE é x"]
-    assert result["container"]["Config"]["Healthcheck"]["Test"] == ["NONE"]
+def test_signals_stdin_status_and_entrypoint_are_as_without_the_supervisor(bench):
+    script = """read line; echo "$$ $line $*"; grep ^Sig[BI] /proc/$$/status
+        trap 'echo USR1' USR1; trap 'exit 7' QUIT; echo ready; while :; do sleep 0.1; done"""
+    instructions = f"ENTRYPOINT {json.dumps(['sh', '-c', script, 'sh'])}", 'CMD ["a", "b"]', "STOPSIGNAL QUIT"
+    changed = image(bench, "true", *instructions)
+    sandbox(bench, image=changed, interactive=True, state="present")
+    bench.run(f"docker create --name plain -i --network none {changed}")
+
+    def behaviour(name):
+        logged = f"until docker logs {name} | grep -q {{}}; do sleep 0.05; done".format
+        steps = [f"echo typed | docker start -ai {name} &", logged("ready"), f"docker kill -s USR1 {name}"]
+        bench.run("\n".join([*steps, logged("USR1"), f"docker stop {name}; wait"]))
+        return bench.run(f"docker logs {name}; docker wait {name}; docker rm -v {name} >/dev/null").stdout.splitlines()
+
+    ours = behaviour("box")
+    assert (ours[0], ours[-2:]) == ("1 typed a b", ["USR1", "7"])
+    assert ours == behaviour("plain")
 
 
-@pytest.mark.parametrize(
-    ("script", "instructions"),
-    [
-        ("mkdir -p /run /tmp/x; ln -s /tmp/x /run/benchlease", []),
-        (f"mkdir -p /z/z/z/z/z; ln -s {SUPERVISOR}/cdi-specs/0 /z/z/z/z/z/z", ["VOLUME /z/z/z/z/z/z"]),
-        ("ln -s /dev /opt", []),
-        ("ln -s /sys/class /opt", []),
-        ("mkdir /tmp /x; ln -s /x /tmp/link; ln -s /tmp/link /opt", []),
-    ],
-    ids=["link to the supervisor", "volume over the specs", "link to /dev", "link into /sys", "changeable link"],
-)
-def test_an_image_cannot_redirect_the_rules(bench, script, instructions):
-    assert run(bench, "true", image=image(bench, script, *instructions))["code"] == "unsafe_path"
+def test_a_terminal(bench):
+    assert lines(run(bench, "tty; echo reopened >/dev/stdout; stty -echo", tty=True)) == ["/dev/pts/0", "reopened"]
 
 
-@pytest.mark.parametrize(
-    ("options", "code", "cause"),
-    [
-        ({"cdi_devices": ["lab.example/gpu=7"]}, "missing_device", "/etc/cdi"),
-        ({"cdi_devices": ["gpu0"]}, "invalid_device_id", "gpu0"),
-        ({"command": "nonesuch"}, "command_not_found", "nonesuch"),
-        ({"policy": {"baseline": False}}, "command_not_executable", "sh"),
-        ({"policy": {"read_only": ["/typo"]}}, "missing_path", "/typo"),
-        ({"policy": {"read_write": ["/vendor"]}}, "policy_conflict", LIBRARY),
-        ({"user": "nosuch"}, "unknown_user", "nosuch"),
-        ({"env": {"PIN": 83}}, "invalid_option", "env.PIN"),
-        ({"image": "lab/none", "pull": "never"}, "missing_image", "lab/none"),
-        ({"image": "127.0.0.1:1/none"}, "missing_image", "can't pull"),
-        ({"command": "false", "detach": False, "cleanup": True}, "workload_failed", "exited 1"),
-        ({"docker_host": "unix:///run/none"}, "docker_unavailable", "/run/none"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_failure_has_its_code_and_leaves_nothing(bench, options, code, cause):
-    result = sandbox(bench, **options)
-    assert (result["code"], cause in result["msg"], bool(result["hint"])) == (code, True, True), result
+def test_it_has_no_network_until_a_port_is_published(bench):
+    assert lines(run(bench, "grep -c : /proc/net/route; ls /proc/sys/net/ipv4/conf | grep -c eth; true")) == ["0", "0"]
+    server = ["sh", "-c", "trap exit TERM; nc -ll -p 80 -e echo served & wait"]
+    sandbox(bench, command=server, network_mode="bridge", published_ports=["127.0.0.1:8080:80"])
+    wait_until(lambda: bench.run("busybox nc 127.0.0.1 8080", check=False).stdout == "served\n", "the port")
+    sandbox(bench, state="absent")
 
 
 def test_specs_that_the_daemon_cannot_use_are_explained(bench):
@@ -157,74 +172,3 @@ def test_specs_that_the_daemon_cannot_use_are_explained(bench):
     assert "hostPath: this needs" in sandbox(bench, cdi_devices=add_spec(bench, "0.3.0", deviceNodes=node))["msg"]
     too_new = sandbox(bench, cdi_devices=add_spec(bench, "1.0.0", deviceNodes=node))
     assert (too_new["code"], "cdiVersion 1.0.0" in too_new["msg"]) == ("spec_mismatch", True)
-
-
-def test_a_spec_that_is_a_link_is_not_read_from_the_image(bench):
-    devices = add_spec(bench, additionalGids=[44])
-    forged = bench.run("cd /run/cdi; mv more.json /srv; ln -s /srv/more.json; sed s/44/6/ more.json").stdout
-    result = run(
-        bench, "id -G", cdi_devices=devices, image=image(bench, f"mkdir /srv; echo '{forged}' >/srv/more.json")
-    )
-    assert (result["code"], "link out of its directory" in result["msg"]) == ("malformed_spec", True)
-
-
-def test_a_mount_that_the_workload_could_chmod_is_a_conflict(bench):
-    devices = add_spec(bench, mounts=[{"hostPath": "/etc/hostname", "containerPath": "/x", "options": ["bind"]}])
-    assert run(bench, "true", cdi_devices=devices, user="0")["code"] == "policy_conflict"
-    assert lines(run(bench, open_command("/x"), cdi_devices=devices)) == [OPENS]
-
-
-def test_without_landlock_the_workload_never_runs(bare_bench):
-    calls = ["landlock_create_ruleset"]
-    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": calls, "action": "SCMP_ACT_ERRNO"}]}
-    bare_bench.run("cat >/etc/docker/seccomp.json", stdin=json.dumps(profile))
-    bare_bench.run("cat >/etc/docker/daemon.json", stdin='{"seccomp-profile": "/etc/docker/seccomp.json"}')
-    bare_bench.run("lab-import-busybox; mkdir -m 777 /srv/out")
-    options = {"command": "touch /out/ran", "mounts": [{"type": "bind", "source": "/srv/out", "target": "/out"}]}
-    assert sandbox(bare_bench, **options)["code"] == "cdi_unsupported"
-    assert sandbox(bare_bench, cdi_devices=[], **options)["code"] == "landlock_unavailable"
-    assert bare_bench.run("ls /srv/out; docker ps -aq").stdout == ""
-
-
-def test_the_life_of_a_sandbox(bench):
-    options = {"command": ["sh", "-c", "trap exit TERM; sleep 3600 & wait"], "env": {"KEY": "hunter2"}}
-    options["cdi_devices"] = [GPU, "lab.example/gpu=1"]
-    first = sandbox(bench, **options)["container"]["Id"]
-    again = sandbox(bench, **options | {"cdi_devices": options["cdi_devices"][::-1]})
-    assert (again["changed"], again["additional_gids"]) == (False, [44])
-
-    assert sandbox(bench, **options | {"command": "nonesuch"})["code"] == "command_not_found"
-    assert bench.run("docker inspect -f '{{.Id}} {{.State.Running}}' box").stdout.split() == [first, "true"]
-
-    assert not sandbox(bench, **options, state="stopped")["container"]["State"]["Running"]
-    restarted = sandbox(bench, **options)
-    assert (restarted["changed"], restarted["container"]["Id"], restarted["rules"]) == (True, first, again["rules"])
-
-    replaced = sandbox(bench, "--diff", **options | {"env": {"KEY": "hunter3"}})
-    assert replaced["container"]["Id"] != first
-    assert "hunter" not in json.dumps(replaced) + bench.run("journalctl").stdout
-    assert sandbox(bench, state="absent")["changed"]
-
-
-def test_a_rerun_returns_only_its_own_output(bench):
-    assert [lines(sandbox(bench, command="echo once", detach=False)) for _ in range(2)] == [["once"], ["once"]]
-    sandbox(bench, state="absent")
-
-
-def test_someone_elses_container_is_never_touched(bench):
-    bench.run("docker create --name box --label benchlease.confine.request={} lab/busybox")
-    assert [sandbox(bench, state=state)["code"] for state in ("started", "absent")] == ["not_a_sandbox"] * 2
-    bench.run("docker rm box")
-
-
-@pytest.mark.skipif(not PUBLIC_SPECS.is_dir(), reason="the public CDI specs aren't in ../shared/cdi-specs")
-@pytest.mark.parametrize(
-    "name", ["nvidia-8gpu-2022.yaml", "nvidia-wsl2.yaml", "eve-jp5-jetson-orin-nano.yaml", "eve-jp6-jetson-orin.yaml"]
-)
-def test_cdi_resolve_gives_the_recorded_answers(bench, name):
-    bench.run("mkdir -p /run/cdi; cat >/run/cdi/public.yaml", stdin=(PUBLIC_SPECS / "files" / name).read_text())
-    for device, answer in json.loads((PUBLIC_SPECS / "expected.json").read_text())[name]["devices"].items():
-        result = playbooks.task(bench, "cdi_resolve", {"cdi_devices": [device]})
-        for kind in ("device_nodes", "mounts"):
-            assert [entry["path"] for entry in result[kind]] == answer[kind]
-        assert (result["additional_gids"], result["changed"]) == (answer["additional_gids"], False)

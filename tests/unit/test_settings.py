@@ -64,7 +64,7 @@ def test_durations(text, seconds):
     [
         (["acquire", "kv260", "--ttl", "30"], [], "with a unit"),
         (["run", "kv260", "openocd"], [], "put it after --"),
-        (["acquire", "kv260"], ["true"], "only `run`"),
+        (["acquire", "kv260"], ["true"], "takes no command"),
         (["statsu"], [], "invalid choice"),
     ],
 )

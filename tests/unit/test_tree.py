@@ -45,9 +45,15 @@ def as_argument_spec(documented):
 def test_documentation_matches_the_argument_spec(name):
     module = importlib.import_module(f"plugins.modules.{name}")
     documentation = yaml.safe_load(module.DOCUMENTATION)
-    if "benchlease.confine.common.policy" in documentation["extends_documentation_fragment"]:
-        documentation["options"] |= yaml.safe_load(ModuleDocFragment.POLICY)["options"]
-    assert as_argument_spec(documentation["options"]) == module.ARGUMENT_SPEC
+    for fragment in documentation["extends_documentation_fragment"]:
+        part = fragment.removeprefix("benchlease.confine.common").lstrip(".").upper() or "DOCUMENTATION"
+        documentation["options"] |= yaml.safe_load(getattr(ModuleDocFragment, part))["options"]
+    for option, spec in module.ARGUMENT_SPEC.items():
+        documented = documentation["options"].pop(option)
+        fallback = {"fallback": spec["fallback"]} if "fallback" in spec else {}
+        assert as_argument_spec({option: documented})[option] | fallback == spec
+        assert not fallback or f"E({spec['fallback'][1][0]})" in str(documented["description"])
+    assert documentation["options"] == {}
 
 
 def test_the_manual_lists_every_error_code():
@@ -61,7 +67,8 @@ def test_the_action_group_has_every_module():
     assert yaml.safe_load((CHECKOUT / "meta/runtime.yml").read_text())["action_groups"] == {"confine": MODULES}
 
 
-def test_the_role_has_a_variable_for_each_option():
-    options = importlib.import_module("plugins.modules.lease_confine_setup").ARGUMENT_SPEC
-    defaults = yaml.safe_load((CHECKOUT / "roles/lease_confine/defaults/main.yml").read_text())
-    assert defaults == {f"lease_confine_{name}": option["default"] for name, option in options.items()}
+@pytest.mark.parametrize("role", sorted(path.name for path in (CHECKOUT / "roles").iterdir()))
+def test_the_role_has_a_variable_for_each_option(role):
+    options = importlib.import_module(f"plugins.modules.{role}_setup").ARGUMENT_SPEC
+    defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
+    assert defaults == {f"{role}_{name}": option["default"] for name, option in options.items()}

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
 
 import yaml
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000  # With aliases expanded.

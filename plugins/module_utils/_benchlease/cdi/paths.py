@@ -7,6 +7,7 @@ import os
 from ..errors import BenchleaseError
 
 SUPERVISOR = "/run/benchlease/supervisor"
+SPECS = f"{SUPERVISOR}/cdi-specs"
 TOO_BROAD = frozenset({"/", "/dev", "/proc", "/sys", "/run", "/usr", "/var/run"})
 KERNEL_TREES = ("/dev", "/proc", "/sys")
 

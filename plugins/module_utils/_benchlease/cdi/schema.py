@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from array import array
-from typing import Any, Callable
 
 from .document import DocumentError
 
-Converter = Callable[[Any], Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    Converter = Callable[[Any], Any]
 
 
 def _wrong(value: object, expected: str) -> DocumentError:

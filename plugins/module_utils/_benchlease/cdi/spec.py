@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from . import document, files, names, schema
 from .document import DocumentError, Place
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Edits = dict[str, Any]
 
 MAX_MEBIBYTES = 4
 VERSIONS = ("0.3.0", "0.4.0", "0.5.0", "0.6.0", "0.7.0", "0.8.0", "1.0.0", "1.1.0")
 HOOK_NAMES = ("prestart", "createRuntime", "createContainer", "startContainer", "poststart", "poststop")
-
-Edits = dict[str, Any]
 
 
 class Spec:

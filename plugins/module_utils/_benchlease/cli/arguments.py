@@ -17,12 +17,17 @@ EXAMPLES = """examples:
   export BENCHLEASE_TOKEN=$(benchlease acquire kv260 --ttl 2h)
   benchlease run -- vivado
   benchlease release
+
+  benchlease sandbox exec trainer -- nvidia-smi
+  benchlease sandbox why trainer /data/model.bin
 """
 SUMMARIES = {
     "run": "run a command while holding targets, or inside the token's lease",
     "acquire": "hold targets for a time, and print the lease's token",
     "release": "end the token's lease, or the leases on the named targets",
     "status": "show who holds what",
+    "sandbox exec": "run a command in a sandbox, confined as its workload is",
+    "sandbox why": "say which of a sandbox's rules allow a path, or that none does",
 }
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -39,12 +44,7 @@ def duration(text: str) -> int:
     return round(sum(float(number) * UNIT_SECONDS[unit] for number, unit in re.findall(part, text.lower())))
 
 
-def parse(words: list[str], command: list[str]) -> argparse.Namespace:
-    """`command` is what followed `--`."""
-    verb = words[0] if words else ""
-    if verb not in SUMMARIES:
-        _explain_verbs(words)
-    parser = _Parser(prog=f"benchlease {verb}", description=SUMMARIES[verb], allow_abbrev=False)
+def _lease_options(parser: _Parser, verb: str) -> None:
     if verb != "status":
         parser.add_argument("targets", metavar="TARGET", nargs="+" if verb == "acquire" else "*")
         parser.add_argument("--token-file", metavar="FILE", help="keep the token here instead of in BENCHLEASE_TOKEN")
@@ -55,15 +55,39 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
         parser.add_argument("--ttl", type=duration, default=3600, help="how long to hold them (default: 1h)")
     if verb == "run":
         parser.usage = "%(prog)s [TARGET ...] [options] -- COMMAND ..."
+
+
+def _sandbox_options(parser: _Parser, verb: str) -> None:
+    parser.add_argument("name", metavar="NAME")
+    if verb == "sandbox why":
+        parser.add_argument("path", metavar="PATH", help="as the workload would write it")
+        return
+    parser.usage = "%(prog)s NAME [options] -- COMMAND ..."
+    variable = "add a variable; without a value, pass on yours"
+    parser.add_argument("-e", "--env", metavar="NAME[=VALUE]", action="append", default=[], help=variable)
+    parser.add_argument("-w", "--workdir", metavar="DIRECTORY", help="start here, not where the workload did")
+    parser.add_argument("--no-tty", action="store_true", help="give it no terminal, even if you have one")
+
+
+def parse(words: list[str], command: list[str]) -> argparse.Namespace:
+    """`command` is what followed `--`."""
+    length = 2 if words[:1] == ["sandbox"] else 1
+    verb = " ".join(words[:length])
+    if verb not in SUMMARIES:
+        _explain_verbs(words[:length])
+    parser = _Parser(prog=f"benchlease {verb}", description=SUMMARIES[verb], allow_abbrev=False)
+    (_sandbox_options if length == 2 else _lease_options)(parser, verb)
     parser.add_argument("--json", action="store_true", help="print results and errors as JSON")
-    options = parser.parse_intermixed_args(words[1:], argparse.Namespace(verb=verb, command=command))
-    if bool(command) != (verb == "run"):
-        parser.error("only `run` takes a command" if command else "no command: put it after --")
-    return options
+    takes_command = verb in ("run", "sandbox exec")
+    if takes_command and not command and not {"-h", "--help"} & set(words):
+        parser.error("no command: put it after --")
+    if command and not takes_command:
+        parser.error(f"`{verb}` takes no command")
+    return parser.parse_intermixed_args(words[length:], argparse.Namespace(verb=verb, command=command))
 
 
 def _explain_verbs(words: list[str]) -> NoReturn:
-    verbs = "".join(f"  {verb:9}{summary}\n" for verb, summary in SUMMARIES.items())
+    verbs = "".join(f"  {verb:14}{summary}\n" for verb, summary in SUMMARIES.items())
     parser = _Parser(
         prog="benchlease",
         description=f"Lease lab hardware. While you hold it, the kernel refuses everyone else.\n\nverbs:\n{verbs}",
@@ -72,5 +96,5 @@ def _explain_verbs(words: list[str]) -> NoReturn:
     )
     parser.add_argument("verb", choices=list(SUMMARIES), help=argparse.SUPPRESS)
     parser.usage = "%(prog)s VERB ..."
-    parser.parse_args(words[:1] or ["--help"])
+    parser.parse_args([" ".join(words)] if words and not {"-h", "--help"} & set(words) else ["--help"])
     raise SystemExit(2)

@@ -10,6 +10,8 @@ def main(arguments: list[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     words, command = arguments[:split], arguments[split + 1 :]
     try:
+        if words[:1] == ["sandbox"]:
+            return _sandbox(words, command)
         helper = Helper()
         if words and not {"-h", "--help"} & set(words):
             if words[0] == "run":
@@ -30,3 +32,11 @@ def main(arguments: list[str]) -> int:
 
         return fail(BenchleaseError.of(error), as_json="--json" in words)
     return 0
+
+
+def _sandbox(words: list[str], command: list[str]) -> int:
+    from . import sandboxes
+    from .arguments import parse
+
+    options = parse(words, command)
+    return sandboxes.execute(options) if command else sandboxes.why(options)

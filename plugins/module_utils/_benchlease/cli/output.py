@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 import sys
 
+from ..errors import printable
+from ..kernel import spawn
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..errors import BenchleaseError
     from .client import Reply
 
-EXIT_STATUS = {"busy": 75, "device_in_use": 75, "usage": 2, "command_not_found": 127, "command_not_executable": 126}
-
-
-def _printable(text: str) -> str:
-    """Other users' text must not steer this terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+EXIT_STATUS = {"busy": 75, "device_in_use": 75, "usage": 2, **spawn.EXIT_STATUS}
 
 
 def _emit(text: str) -> None:
@@ -24,11 +22,11 @@ def _emit(text: str) -> None:
 
 
 def say(line: str) -> None:
-    _emit(_printable(line))
+    _emit(printable(line))
 
 
 def note(line: str) -> None:
-    sys.stderr.write(f"benchlease: {_printable(line)}\n")
+    sys.stderr.write(f"benchlease: {printable(line)}\n")
 
 
 def say_json(value: object) -> None:
@@ -39,8 +37,7 @@ def fail(error: BenchleaseError, as_json: bool) -> int:
     if as_json:
         say_json(error.as_dict())
     else:
-        note(f"{error.msg} [{error.code}]")
-        note(error.hint)
+        sys.stderr.write(error.as_lines())
     return EXIT_STATUS.get(error.code, 1)
 
 

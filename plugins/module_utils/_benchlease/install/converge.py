@@ -23,9 +23,7 @@ GUARD_ATTACHED = "(attached to the cgroup root)\n"
 
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
-    if os.geteuid() != 0:
-        raise BenchleaseError("needs_root", "setting up leases needs root", "Add become: true to the play.")
-    os.umask(0o022)
+    files.require_root("setting up leases")
     diff: list[dict[str, str]] = []
     if options["state"] == "absent":
         _uninstall(options["force"], check_mode, diff)

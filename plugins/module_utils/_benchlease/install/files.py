@@ -1,4 +1,4 @@
-"""Root-owned files and links, each replaced in one step."""
+"""Files and links, root's by default, each replaced in one step."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ class File(NamedTuple):
     mode: int = 0o644
     # Given the draft's path; raises to keep it from landing.
     check: Callable[[str], None] | None = None
+    owner: tuple[int, int] = (0, 0)
 
     def wanted(self) -> str:
-        return _description(self.mode, 0, 0, self.text)
+        return _description(self.mode, *self.owner, self.text)
 
     def write(self) -> None:
         make_directory(os.path.dirname(self.path))
@@ -28,10 +29,10 @@ class File(NamedTuple):
         draft = os.path.join(os.path.dirname(self.path), f".{os.path.basename(self.path)}.draft")
         remove(draft)
         try:
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-                file.write(self.text)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(self.text.encode(errors="surrogateescape"))
                 file.flush()
-                os.fchown(file.fileno(), 0, 0)
+                os.fchown(file.fileno(), *self.owner)
                 os.fchmod(file.fileno(), self.mode)
                 os.fsync(file.fileno())
             if self.check:
@@ -84,6 +85,12 @@ def present(path: str) -> str:
         with open(path, encoding="utf-8", errors="replace", newline="") as file:
             text = file.read()
     return _description(stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid, text)
+
+
+def require_root(job: str) -> None:
+    if os.geteuid() != 0:
+        raise BenchleaseError("needs_root", f"{job} needs root", "Add become: true to the play.")
+    os.umask(0o022)
 
 
 def make_directory(path: str) -> None:

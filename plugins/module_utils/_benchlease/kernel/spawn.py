@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+EXIT_STATUS = {"command_not_found": 127, "command_not_executable": 126}  # As a shell's.
+
 
 class Process:
     """It has no terminal, and none of our standard streams."""

@@ -2,39 +2,20 @@
 
 from __future__ import annotations
 
-import json
+from contextlib import ExitStack, suppress
 from typing import Any
 
-import docker
-from docker.errors import APIError, DockerException, NotFound
 from requests import RequestException
 
 from ..errors import BenchleaseError
-from . import container
-from .request import SUMMARY_LABEL, Request
-
-DAEMON_SECONDS = 120
-VERDICT_FIELDS = ("rules", "additional_gids", "landlock_abi")
+from . import container, daemon, images, rules, volumes
+from .record import Sandbox, missing
+from .request import Request
 
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
-    try:
-        client = docker.APIClient(options["docker_host"], version="auto", timeout=DAEMON_SECONDS)
+    with daemon.connected(options) as client:
         return Driver(client, options, check_mode).converge()
-    except APIError as error:
-        raise BenchleaseError(
-            "docker_error", f"the Docker daemon says: {error.explanation}", "Correct what it names, and try again."
-        ) from None
-    except (DockerException, RequestException) as error:
-        raise BenchleaseError(
-            "docker_unavailable",
-            f"no answer from the Docker daemon at {options['docker_host']}: {error}",
-            "Check that it runs, and that the task's user may use its socket (become: true).",
-        ) from None
-
-
-def _is_running(details: dict[str, Any] | None) -> bool:
-    return bool(details and details["State"]["Running"])
 
 
 class Driver:
@@ -43,124 +24,119 @@ class Driver:
         self._options = options
         self._check_mode = check_mode
         self._name: str = options["name"]
-        self._interim_name = f"{self._name}.benchlease-new"
-
-    def _find(self, name: str) -> dict[str, Any] | None:
-        try:
-            details: dict[str, Any] = self._client.inspect_container(name)
-        except NotFound:
-            return None
-        if details["Name"] != f"/{name}":  # The daemon also matches the start of an id.
-            return None
-        # The label alone could have come with the image.
-        if SUMMARY_LABEL not in (details["Config"]["Labels"] or {}) or not container.own_volume(details):
-            raise BenchleaseError(
-                "not_a_sandbox",
-                f"there is a container named {name} that docker_gpu_sandbox didn't make",
-                "Choose another name, or remove that container yourself.",
-            )
-        return details
-
-    def _image(self) -> dict[str, Any] | None:
-        """None in check mode, where it would have to be pulled."""
-        name, pull = self._options["image"], self._options["pull"]
-        if pull == "always" and not self._check_mode:
-            self._pull(name)
-        try:
-            return dict(self._client.inspect_image(name))
-        except NotFound:
-            if pull == "never":
-                raise BenchleaseError(
-                    "missing_image", f"the daemon has no image {name}", "Load it, or set pull: missing."
-                ) from None
-        if self._check_mode:
-            return None
-        self._pull(name)
-        return dict(self._client.inspect_image(name))
-
-    def _pull(self, name: str) -> None:
-        try:
-            events = self._client.pull(name, stream=True, decode=True)
-            problem = next((event["error"] for event in events if "error" in event), None)
-        except APIError as error:
-            problem = error.explanation
-        if problem:
-            raise BenchleaseError("missing_image", f"can't pull {name}: {problem}", "Check its name and the login.")
+        self._old = daemon.find(client, self._name)
+        self._before = {**self._old.summary, "running": self._old.is_running} if self._old else {}
+        # What a replacement that was killed may have left.
+        self._incoming, self._outgoing = f"{self._name}.benchlease-new", f"{self._name}.benchlease-old"
+        self._leftovers = [found for name in (self._incoming, self._outgoing) if (found := daemon.find(client, name))]
 
     def converge(self) -> dict[str, object]:
-        state, old = self._options["state"], self._find(self._name)
-        before = {**json.loads(old["Config"]["Labels"][SUMMARY_LABEL]), "running": _is_running(old)} if old else {}
-        if state == "absent":
-            doomed = [details for details in (old, self._find(self._interim_name)) if details]
-            for details in [] if self._check_mode else doomed:
-                container.remove(self._client, details)
-            return {"changed": bool(doomed), "diff": {"before": before, "after": {}}}
+        if self._options["state"] == "absent":
+            return self._remove()
+        return self._provide() if self._options["image"] else self._only_stop()
 
-        request, image = Request(self._options), self._image()
-        image_id = image["Id"] if image else self._options["image"]
-        running = state == "started" or (state == "present" and _is_running(old))
-        after = {**request.summary(image_id), "running": running}
-        keep = None
-        if old and {**before, "running": running} == after and not self._options["recreate"]:
-            plan = container.read_plan(self._client, old["Id"])
-            if plan and request.has_env_of(plan):
-                keep = old
-            else:
-                after["env_values"] = "changed"
-        result = {"changed": not keep or before != after, "diff": {"before": before, "after": after}}
-        if self._check_mode or not image:
-            return {**result, "container": old}
+    def _outcome(self, after: dict[str, object]) -> dict[str, object]:
+        changed = self._before != after or bool(self._leftovers)
+        return {"changed": changed, "diff": {"before": self._before, "after": after}}
 
-        current, verdict = (
-            self._reuse(keep, request, image, running) if keep else self._replace(old, request, image, running)
-        )
-        if running:
-            # Also for one that we didn't start just now: its supervisor may have refused a restart.
-            verdict = verdict or container.read_verdict(self._client, current) or {}
-            result.update({field: verdict[field] for field in VERDICT_FIELDS if field in verdict})
-        if state == "started" and not self._options["detach"]:
-            return {**result, **self._wait(current, keep["State"]["FinishedAt"] if keep else None)}
-        return {**result, "container": self._client.inspect_container(current)}
-
-    def _reuse(
-        self, old: dict[str, Any], request: Request, image: dict[str, Any], running: bool
-    ) -> tuple[str, dict[str, Any] | None]:
-        if running and not _is_running(old):
-            return old["Id"], container.start(self._client, old["Id"], request, image, is_new=False)
-        if _is_running(old) and not running:
-            self._client.stop(old["Id"])
-        return old["Id"], None
-
-    def _replace(
-        self, old: dict[str, Any] | None, request: Request, image: dict[str, Any], running: bool
-    ) -> tuple[str, dict[str, Any] | None]:
-        """The old sandbox goes only once the new one has started."""
-        if leftover := self._find(self._interim_name):
+    def _clear_leftovers(self) -> None:
+        for leftover in self._leftovers:
             container.remove(self._client, leftover)
-        new = container.create(self._client, request, image, self._interim_name if old else self._name)
+
+    def _shown(self, sandbox: Sandbox) -> object:
+        return Sandbox(self._client.inspect_container(sandbox.id)).shown()
+
+    def _remove(self) -> dict[str, object]:
+        if not self._check_mode:
+            self._clear_leftovers()
+            if self._old:
+                container.remove(self._client, self._old)
+            volumes.prune(self._client)
+        return self._outcome({})
+
+    def _only_stop(self) -> dict[str, object]:
+        if not self._old:
+            raise missing(self._name)
+        if not self._check_mode:
+            self._clear_leftovers()
+            self._client.stop(self._old.id)
+        return {**self._outcome({**self._before, "running": False}), "container": self._shown(self._old)}
+
+    def _provide(self) -> dict[str, object]:
+        options, old = self._options, self._old
+        request = Request(options)  # Bad options are refused ahead of a long pull.
+        image = images.obtain(self._client, options["image"], options["pull"], self._check_mode)
+        request.image = image or {"Id": options["image"]}
+        running = options["state"] == "started" or (options["state"] == "present" and bool(old and old.is_running))
+        reasons = self._reasons_to_replace(old, request) if old else []
+        after = {**request.summary(), "running": running, **({"replaced_because": reasons} if reasons else {})}
+        result = {**self._outcome(after), "replaced_because": reasons}
+        if self._check_mode:
+            return {**result, "container": old.shown() if old else None}
+
+        self._clear_leftovers()
+        current, verdict = self._reuse(old, request, running) if old and not reasons else self._make(request, running)
+        if verdict:
+            result["rules"] = rules.as_reported(verdict["rules"])
+            result.update({field: verdict[field] for field in ("additional_gids", "landlock_abi")})
+        if options["state"] == "started" and not options["detach"]:
+            return {**result, **self._wait(current)}
+        return {**result, "container": self._shown(current)}
+
+    def _reasons_to_replace(self, old: Sandbox, request: Request) -> list[str]:
+        wanted = request.summary()
+        reasons = sorted(key for key in {*old.summary, *wanted} if old.summary.get(key) != wanted.get(key))
+        # One that runs has its plan, so then only the values in `env` are worth the download.
+        if "supervisor" not in reasons and (wanted["env"] or not old.is_running):
+            plan = container.read_plan(self._client, old)
+            reasons += [f"env.{name}" for name in request.changed_env(plan)] if plan else ["incomplete"]
+        return [*reasons, "recreate"] if self._options["recreate"] else reasons
+
+    def _reuse(self, old: Sandbox, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
+        if running and old.is_running:
+            return old, container.await_verdict(self._client, old)  # Its supervisor may have refused a restart.
+        if running:
+            return old, container.start(self._client, old, request)
+        if old.is_running:
+            self._client.stop(old.id)
+        return old, None
+
+    def _make(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
+        runtime_volume = None
         try:
+            new, verdict = self._swap_in(request, running)
+            runtime_volume = new.runtime_volume
+            if self._old:
+                container.remove(self._client, self._old)
+            return new, verdict
+        finally:
+            with suppress(RequestException):  # It mustn't hide the outcome, and the next change prunes again.
+                volumes.prune(self._client, keep=runtime_volume)
+
+    def _swap_in(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
+        """Whichever step fails, the new one is gone and the old one is as it was."""
+        client, old = self._client, self._old
+        new = container.create(client, request, self._incoming if old else self._name)
+        with ExitStack() as undo:
+            if old and old.is_running:
+                undo.callback(client.start, old.id)
+            undo.callback(volumes.discard, client, new.id)
             if old:
-                self._client.stop(old["Id"])  # Two workloads shouldn't meet on one device.
-            verdict = container.start(self._client, new, request, image, is_new=True) if running else None
-        except BaseException:
-            container.discard(self._client, new)
-            if old and _is_running(old):
-                self._client.start(old["Id"])
-            raise
-        if old:
-            container.remove(self._client, old)
-            self._client.rename(new, self._name)
+                client.stop(old.id)  # Two workloads shouldn't meet on one device or port.
+            verdict = container.start(client, new, request) if running else None
+            if old:
+                client.rename(old.id, self._outgoing)
+                undo.callback(client.rename, old.id, self._name)
+                client.rename(new.id, self._name)
+            undo.pop_all()
         return new, verdict
 
-    def _wait(self, current: str, previous_end: str | None) -> dict[str, object]:
-        status = self._client.wait(current, timeout=None)["StatusCode"]
-        outcome = {
-            "status": status,
-            "output": container.output(self._client, current, previous_end),
-            "container": self._client.inspect_container(current),
-        }
+    def _wait(self, current: Sandbox) -> dict[str, object]:
+        status = self._client.wait(current.id, timeout=None)["StatusCode"]
+        tail = container.output(self._client, current)
+        outcome = {"status": status, "output": tail.text(), "truncated": tail.is_cut, "container": self._shown(current)}
         if self._options["cleanup"]:
-            container.discard(self._client, current)
+            volumes.discard(self._client, current.id)
         if status:
             error = BenchleaseError("workload_failed", f"{self._name} exited {status}", "See `output`.")
             outcome.update(error.as_dict(), failed=True)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from typing import TYPE_CHECKING
 
 from ..cdi import paths
 from ..errors import BenchleaseError
 from ..kernel import landlock as ll
+from .plan import RUN_DIRECTORIES
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .rules import Rule
 
@@ -37,45 +38,51 @@ RIGHTS = {
 MAX_LINKS = 40
 
 
-class Grant:
-    def __init__(self, rule: Rule) -> None:
-        self.rule = rule
-        self.descriptor = os.open(rule.path, os.O_PATH)
+class Opened:
+    """What a path led to. The workload, or another on the same volume, may be changing links meanwhile."""
+
+    def __init__(self, path: str) -> None:
+        self.descriptor = os.open(path, os.O_PATH)
         self.real_path = os.readlink(f"/proc/self/fd/{self.descriptor}")
         self.status = os.fstat(self.descriptor)
+        self.is_device = stat.S_ISCHR(self.status.st_mode) or stat.S_ISBLK(self.status.st_mode)
+
+
+class Grant(Opened):
+    """Keeps no descriptor, since a spec can have more mounts than the process may have files open."""
+
+    def __init__(self, rule: Rule) -> None:
+        super().__init__(rule.path)
+        self.rule = rule
         self.is_mounted_writable = not os.fstatvfs(self.descriptor).f_flag & os.ST_RDONLY
-
-    @property
-    def is_device(self) -> bool:
-        return stat.S_ISCHR(self.status.st_mode) or stat.S_ISBLK(self.status.st_mode)
-
-    def rights(self) -> int:
-        rights = RIGHTS[self.rule.access]
-        if rights and (self.is_device or (self.rule.writes and paths.is_within(self.real_path, "/dev"))):
-            rights |= ll.ACCESS_FS_IOCTL_DEV
-        return rights if stat.S_ISDIR(self.status.st_mode) else rights & ll.ACCESS_FILE
+        os.close(self.descriptor)
 
 
-def open_grants(rules: list[Rule], runtime: str) -> list[Grant]:
+def unreachable(origin: str, path: str, error: OSError) -> BenchleaseError:
+    return BenchleaseError(
+        "missing_path",
+        f"{origin}: the workload's user can't reach {path}: {error.strerror}",
+        "Paths are those inside the container. Correct this one, or mount something there.",
+    )
+
+
+def checked(rules: list[Rule], runtime: str) -> list[dict[str, str]]:
+    """Each rule that applies here, with its `real_path`."""
     grants = []
     for rule in rules:
         try:
             grants.append(Grant(rule))
         except OSError as error:
             if not (rule.is_built_in and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)):
-                raise BenchleaseError(
-                    "missing_path",
-                    f"{rule.origin}: the workload's user can't reach {rule.path}: {error.strerror}",
-                    "Paths are those inside the container. Correct this one, or mount something there.",
-                ) from None
+                raise unreachable(rule.origin, rule.path, error) from None
     writable = [grant for grant in grants if grant.rule.writes]
     for grant in grants:
         _check_location(grant, writable, runtime)
-    return [grant for grant in grants if _holds_as_reported(grant, writable)]
+    return [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
 
 
-def _links_on_the_way(path: str) -> list[str]:
-    """Where each link that `path` leads through really is."""
+def _follow(path: str) -> tuple[str, list[str]]:
+    """Where `path` leads, and where each link on the way really is."""
     links: list[str] = []
     here, remaining = "/", path.split("/")
     while remaining and len(links) <= MAX_LINKS:
@@ -86,51 +93,96 @@ def _links_on_the_way(path: str) -> list[str]:
             remaining[:0] = target.split("/")
             step = "/" if target.startswith("/") else here
         here = step
-    return links
+    return here, links
 
 
 def _check_location(grant: Grant, writable: list[Grant], runtime: str) -> None:
-    rule = grant.rule
-    if grant.real_path != rule.path:
+    rule, real_path = grant.rule, grant.real_path
+    if rule.is_tasks_mount and rule.path in RUN_DIRECTORIES and real_path == "/run":
+        if os.getuid() == 0:  # Anyone else is kept out by the directory's mode.
+            raise _conflict(
+                rule, f"would let root into {paths.SUPERVISOR}", "Choose another `user`, or mount below it."
+            )
+        return
+    if real_path != rule.path:
         # The image chose its links, and must not choose devices or kernel files with them.
-        if grant.real_path in paths.TOO_BROAD or (
-            paths.is_kernels(grant.real_path) and not paths.is_kernels(rule.path)
-        ):
-            raise paths.unsafe(rule.path, rule.origin, f"leads to {grant.real_path} in this image")
-        for link in _links_on_the_way(rule.path):
+        if real_path in paths.TOO_BROAD or (paths.is_kernels(real_path) and not paths.is_kernels(rule.path)):
+            raise paths.unsafe(rule.path, rule.origin, f"leads to {real_path} in this image")
+        end, links = _follow(rule.path)
+        for link in links:
             if any(paths.is_within(link, other.real_path) for other in writable):
                 raise paths.unsafe(rule.path, rule.origin, f"leads through {link}, a link that the workload can change")
+        if end != real_path:
+            raise paths.unsafe(rule.path, rule.origin, f"led to {real_path}, and a moment later to {end}")
     for private in (paths.SUPERVISOR, runtime):
-        paths.refuse_exposure(grant.real_path, rule.origin, private)
+        paths.refuse_exposure(real_path, rule.origin, private)
 
 
 def _holds_as_reported(grant: Grant, writable: list[Grant]) -> bool:
     """Landlock's rules only add up, and don't cover chmod. False for a built-in rule that a wider one replaces."""
-    if grant.rule.writes:
+    rule, mode = grant.rule, grant.status.st_mode
+    if rule.writes:
+        if rule.is_devices and stat.S_ISREG(mode) and not grant.is_mounted_writable:
+            hint = "Move it to policy.accept_read_only, or do without `read_only`."
+            raise _conflict(rule, "should be writable, but `read_only` made the daemon mount it read-only", hint)
         return True
     wider = next((other.rule for other in writable if paths.is_within(grant.real_path, other.real_path)), None)
-    if grant.rule.is_built_in:
+    if rule.is_built_in:
         return not wider
-    is_file = stat.S_ISREG(grant.status.st_mode) or stat.S_ISDIR(grant.status.st_mode)
-    if wider and (grant.is_mounted_writable or not is_file):
+    # A read-only mount doesn't stop writes to a device or a FIFO, and a socket has no writes to stop.
+    takes_writes = grant.is_device or stat.S_ISFIFO(mode) or (grant.is_mounted_writable and not stat.S_ISSOCK(mode))
+    if wider and takes_writes:
         cause = f"lies under {wider.path}, which is writable ({wider.origin})"
-    elif is_file and grant.is_mounted_writable and grant.status.st_uid == os.getuid():
-        cause = f"is mounted writable and belongs to the workload's uid {os.getuid()}, which could chmod it"
+    elif grant.is_mounted_writable and not grant.is_device and (own := _own_file_at(grant)):
+        cause = f"is mounted writable, and the workload's uid {os.getuid()} owns {own} and could chmod it"
     else:
         return True
-    raise BenchleaseError(
-        "policy_conflict",
-        f"{grant.rule.origin}: {grant.rule.path} should be read-only, but {cause}",
-        "Mount it read-only or elsewhere, choose another `user`, or set `read_only: true`.",
-    )
+    hint = "Mount it read-only or elsewhere, choose another `user`, or set `read_only: true`."
+    raise _conflict(rule, f"should be read-only, but {cause}", hint)
 
 
-def enforce(grants: list[Grant], abi: int) -> None:
-    """From here on, this process and all that it starts can use only these."""
+def _own_file_at(grant: Grant) -> str | None:
+    """A spec's directory holds the host's files, so there each one counts."""
+    uid = os.getuid()
+    if grant.status.st_uid == uid:
+        return grant.rule.path
+    if grant.rule.is_devices and stat.S_ISDIR(grant.status.st_mode):
+        for directory, subdirectories, files in os.walk(grant.real_path):
+            for path in (os.path.join(directory, name) for name in (*subdirectories, *files)):
+                if os.lstat(path).st_uid == uid:
+                    return path
+    return None
+
+
+def _conflict(rule: Rule, problem: str, hint: str) -> BenchleaseError:
+    return BenchleaseError("policy_conflict", f"{rule.origin}: {rule.path} {problem}", hint)
+
+
+def _rights(access: str, target: Opened) -> int:
+    rights = RIGHTS[access]
+    if rights and (target.is_device or ("w" in access and paths.is_within(target.real_path, "/dev"))):
+        rights |= ll.ACCESS_FS_IOCTL_DEV
+    return rights if stat.S_ISDIR(target.status.st_mode) else rights & ll.ACCESS_FILE
+
+
+def enforce(rules: list[dict[str, str]]) -> list[dict[str, str]]:
+    """From here on, this process and all that it starts can use only the returned ones.
+
+    A rule is left out if its checked path is gone, or has become a link.
+    """
     handled = ll.known_access_fs()
-    scoped = ll.SCOPE_ABSTRACT_UNIX_SOCKET | ll.SCOPE_SIGNAL if abi >= ll.FIRST_ABI_WITH_SCOPES else 0
-    ruleset = ll.create_ruleset(handled, scoped)
-    for grant in grants:
-        if rights := grant.rights() & handled:
-            ll.add_path_rule(ruleset, grant.descriptor, rights)
+    has_scopes = ll.abi_version() >= ll.FIRST_ABI_WITH_SCOPES
+    ruleset = ll.create_ruleset(handled, ll.SCOPE_ABSTRACT_UNIX_SOCKET | ll.SCOPE_SIGNAL if has_scopes else 0)
+    granted = []
+    for rule in rules:
+        try:
+            target = Opened(rule["real_path"])
+        except OSError:
+            continue
+        if target.real_path == rule["real_path"]:
+            granted.append(rule)
+            if rights := _rights(rule["access"], target) & handled:
+                ll.add_path_rule(ruleset, target.descriptor, rights)
+        os.close(target.descriptor)
     ll.restrict_self(ruleset)
+    return granted

@@ -33,13 +33,17 @@ def _id_of(name: str, entries: list[list[str]], what: str) -> int:
 
 
 class Identity:
-    def __init__(self, user: str, may_be_root: bool, extra_groups: list[str]) -> None:
+    def __init__(self, user: str, is_tasks_user: bool, extra_groups: list[str]) -> None:
         """`user` is USER or USER:GROUP, by name or number, as Docker takes it."""
         users, groups = _entries("/etc/passwd", 7), _entries("/etc/group", 4)
         name, _, group = user.partition(":")
         self.uid = 0 if name in ("", "root") else _id_of(name, users, "user")
-        if self.uid == 0 and not may_be_root:
+        if self.uid == 0 and not is_tasks_user:
             self.uid, group = NOBODY, str(NOBODY)
+        elif self.uid == 0 and name != "root" and not _is_id(name):
+            raise BenchleaseError(
+                "unknown_user", f"the image makes the user {user!r} root", "Give a uid, or `user: root` if you mean it."
+            )
         account = next((entry for entry in users if int(entry[2]) == self.uid and _is_id(entry[3])), None)
         self.gid = _id_of(group, groups, "group") if group else int(account[3]) if account else 0
         self.groups = {self.gid, *(_id_of(extra, groups, "group") for extra in extra_groups)}

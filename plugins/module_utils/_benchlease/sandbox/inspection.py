@@ -4,42 +4,80 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import TYPE_CHECKING
 
 from ..cdi import paths
 from ..errors import BenchleaseError
 from ..kernel import procfs
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..cdi.requirements import Requirements
 
+MOUNTINFO = "/proc/self/mountinfo"
 
-def verify_own_mount(directory: str) -> None:
-    """An image could put a link on the way, or cover the mount with a VOLUME that holds files of its own."""
-    descriptor = os.open(directory, os.O_PATH)
+
+def displaced(directory: str) -> BenchleaseError:
+    return BenchleaseError(
+        "unsafe_path",
+        f"{directory} isn't what the supervisor asked for: there is a link on the way, or another mount over it",
+        f"Use an image with nothing at {os.path.dirname(paths.SUPERVISOR)}, and no link at /run or a mount's target.",
+    )
+
+
+class Mounts:
+    """The daemon follows links to a mount's target, so an image or a workload can have one land anywhere."""
+
+    def __init__(self) -> None:
+        # The kernel's own has content and no size.
+        is_genuine = os.path.isfile(MOUNTINFO) and not os.path.getsize(MOUNTINFO)
+        self._table = procfs.mounts() if is_genuine else []
+        points = [point for _, point in self._table]
+        if points.count("/proc") != 1 or any(paths.is_within(point, f"/proc/{os.getpid()}") for point in points):
+            raise displaced("/proc")
+
+    def verify_own(self, directory: str) -> None:
+        """It is at its very path, and nothing is mounted over or in it, but for the spec directories."""
+        inside = [
+            (mount_id, point)
+            for mount_id, point in self._table
+            if paths.is_within(point, directory) and (point == directory or os.path.dirname(point) != paths.SPECS)
+        ]
+        if os.path.realpath(directory) != directory or inside != [(_mount_id(directory), directory)]:
+            raise displaced(directory)
+
+    def verify_injected(self, needs: Requirements, tasks_mounts: list[tuple[str, str, str]]) -> None:
+        for path, _, option in tasks_mounts:
+            self._refuse_to_hide(needs, path, option)
+        points = {point for _, point in self._table}
+        missing = [n for n in needs.mounts.values() if n.path not in points and os.path.realpath(n.path) not in points]
+        missing += [need for need in needs.nodes.values() if not _is_node(need.path)]
+        if missing:
+            raise BenchleaseError(
+                "spec_mismatch",
+                f"{missing[0].place} has {missing[0].path}, but the daemon didn't put that into the container",
+                "The daemon used another spec. It may be too old for this one's cdiVersion; see its log.",
+            )
+
+    def _refuse_to_hide(self, needs: Requirements, path: str, option: str) -> None:
+        """Without a word, the daemon drops one of two mounts at a path, and may mount a directory over the spec's."""
+        ours, real_path = _mount_id(path), os.path.realpath(path)
+        for need in needs.nodes_and_mounts():
+            if paths.is_within(os.path.realpath(need.path), real_path) and _mount_id(need.path) in (ours, None):
+                raise BenchleaseError(
+                    "policy_conflict",
+                    f"{option} has {path}, which would hide {need.path} of {need.place}",
+                    "Mount yours beside it, or somewhere else.",
+                )
+
+
+def _mount_id(path: str) -> int | None:
+    if not os.path.exists(path):
+        return None
+    descriptor = os.open(path, os.O_PATH)
     try:
-        mounted_here = [mount_id for mount_id, mount_point in procfs.mounts() if mount_point == directory]
-        is_genuine = os.path.realpath(directory) == directory and mounted_here == [procfs.mount_id(descriptor)]
+        return procfs.mount_id(descriptor)
     finally:
         os.close(descriptor)
-    if not is_genuine:
-        raise BenchleaseError(
-            "unsafe_path",
-            f"{directory} isn't the supervisor's own mount: the image has a link on the way, or a volume over it",
-            f"Use an image with nothing at {os.path.dirname(paths.SUPERVISOR)}, and no link at /run.",
-        )
-
-
-def verify_injected(needs: Requirements) -> None:
-    mount_points = {mount_point for _, mount_point in procfs.mounts()}
-    missing = [need for need in needs.mounts.values() if os.path.realpath(need.path) not in mount_points]
-    missing += [need for need in needs.nodes.values() if not _is_node(need.path)]
-    if missing:
-        raise BenchleaseError(
-            "spec_mismatch",
-            f"{missing[0].place} has {missing[0].path}, but the daemon didn't put that into the container",
-            "The daemon used another spec. It may be too old for this one's cdiVersion; its log names what it skipped.",
-        )
 
 
 def _is_node(path: str) -> bool:

@@ -1,27 +1,66 @@
-"""What passes between the driver and the supervisor, through the supervisor's volume."""
+"""What passes between the outside and the supervisor."""
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+import json
 
 from ..cdi import context
 from ..cdi.paths import SUPERVISOR
+from ..errors import BenchleaseError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypedDict
+
+    class Plan(TypedDict):
+        runtime: str  # Where the supervisor's Python is mounted.
+        has_devices: bool
+        only_resolve: bool  # To learn why the daemon refuses the devices; nothing is run.
+        user: str
+        is_tasks_user: bool  # Or else it is the image's.
+        groups: list[str]
+        environment: dict[str, str]
+        policy: dict[str, Any]
+        mounts: list[tuple[str, str, str]]  # The task's own: path, access, and the option that has it.
+        cuda_compat: bool
+
+    class Visit(TypedDict, total=False):
+        """What to do in a running sandbox: run `command`, or `locate` a path."""
+
+        command: list[str]
+        environment: dict[str, str]
+        directory: str | None
+        stdin: str  # A file in the supervisor's directory.
+        locate: str
+        error_prefix: str  # A refusal goes to standard output after this, as JSON.
+
+
+# Of all that is here. A task replaces a sandbox whose supervisor has another.
+VERSION = 2
 PLAN = f"{SUPERVISOR}/plan.json"
 CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
 VERDICT = f"{SUPERVISOR}/verdict.json"
-VERSION = 1  # Of the plan and the verdict, which a later release may find in a running sandbox.
+# Holds a random value that the plan and the verdict repeat, and that neither the image nor the workload ever sees.
+SEAL_VARIABLE = "BENCHLEASE_SEAL"
+VISIT_VARIABLE = "BENCHLEASE_VISIT"
+# A tmpfs may be mounted here, although the supervisor's directory is below.
+RUN_DIRECTORIES = ("/run", "/var/run")
 
 
-class Plan(TypedDict):
-    version: int
-    runtime: str  # Where the supervisor's Python is mounted.
-    has_devices: bool
-    only_resolve: bool  # To learn why the daemon refuses the devices; nothing is run.
-    user: str
-    may_be_root: bool
-    groups: list[str]
-    environment: dict[str, str]
-    policy: dict[str, Any]
-    mounts: dict[str, str]  # The task's own, each with its access.
-    cuda_compat: bool
+def sealed(fields: object, seal: str) -> bytes:
+    return f"{seal}\n{json.dumps(fields)}\n".encode()
+
+
+def unsealed(content: bytes, seal: str) -> Any:
+    """None unless it is whole and genuine: a link or a volume can put another file at the same path."""
+    if not (content.startswith(f"{seal}\n".encode()) and content.endswith(b"}\n")):
+        return None
+    return json.loads(content.partition(b"\n")[2])
+
+
+def verdict_in(content: bytes, seal: str) -> dict[str, Any] | None:
+    """Raises the supervisor's error, if that is what it last wrote."""
+    verdict: dict[str, Any] | None = unsealed(content, seal)
+    if verdict and "error" in verdict:
+        raise BenchleaseError(**verdict["error"])
+    return verdict

@@ -3,139 +3,150 @@
 from __future__ import annotations
 
 import json
-import shlex
 from typing import TYPE_CHECKING, Any
 
 from ..cdi import names, paths
 from ..cdi.policy import Policy
 from ..errors import BenchleaseError
-from . import runtime
-from .plan import VERSION
+from . import launch, options
+from .plan import SEAL_VARIABLE, VERSION
+from .record import SUMMARY_LABEL
 
 if TYPE_CHECKING:
     from .plan import Plan
 
-SUMMARY_LABEL = "benchlease.confine.request"
-AS_GIVEN = ("user", "working_dir", "network_mode", "read_only", "restart_policy", "shm_size")
+AS_GIVEN = ("user", "working_dir", "network_mode", "read_only", "restart_policy", "entrypoint", "interactive", "tty")
+# By option, the daemon's field and how many of its units make one of ours.
+LIMITS = {"memory": ("Memory", 1), "cpus": ("NanoCpus", 10**9), "pids_limit": ("PidsLimit", 1)}
 # The daemon has its own value for these, which would hide the workload's.
 SET_BY_DAEMON = ("PATH", "HOSTNAME")
 
 
-def _invalid(msg: str, hint: str) -> BenchleaseError:
-    return BenchleaseError("invalid_option", msg, hint)
-
-
-def _texts(option: str, given: dict[str, object] | None) -> dict[str, str]:
-    texts = {}
-    for name, value in (given or {}).items():
-        if not isinstance(value, str):
-            raise _invalid(f"{option}.{name} isn't text", "Put the value in quotes, so that YAML leaves it as it is.")
-        if not name or "=" in name or "\0" in name + value:
-            raise _invalid(f"{option} has the unusable entry {name!r}", "A name has no =, and nothing has a NUL.")
-        texts[name] = value
-    return texts
-
-
-def _words(command: object) -> list[str] | None:
-    if command is None:
-        return None
-    try:
-        return [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command))
-    except ValueError as error:
-        raise _invalid(f"command can't be split into words: {error}", "Give it as a list.") from None
-
-
-def _mount(given: dict[str, Any]) -> dict[str, Any]:
-    target = paths.normal(given["target"], "mounts")
-    paths.refuse_exposure(target, "mounts")
-    paths.refuse_too_broad(target, "mounts")
-    return {"Type": given["type"], "Source": given["source"] or "", "Target": target, "ReadOnly": given["read_only"]}
-
-
 class Request:
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.devices = names.checked_ids(options["cdi_devices"])
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.image: dict[str, Any] = {}  # As the daemon describes it, once it is there.
+        self.devices = names.checked_ids(given["cdi_devices"])
+        self.spec_dirs = [paths.normal(path, "spec_dirs") for path in given["spec_dirs"] or () if self.devices]
         is_cuda = any(device.startswith("nvidia.com/") for device in self.devices)
-        self._env = _texts("env", options["env"])
+        self._env = options.texts("env", given["env"])
         self._fields: dict[str, Any] = {
-            **{name: options[name] for name in AS_GIVEN},
-            "command": _words(options["command"]),
-            "entrypoint": options["entrypoint"],
+            **{name: given[name] for name in AS_GIVEN},
+            **{name: given[name] or None for name in (*LIMITS, "shm_size")},
+            "command": options.words(given["command"]),
             "cdi_devices": self.devices,
-            "policy": {**vars(Policy(options["policy"])), "baseline": options["policy"]["baseline"]},
-            "cuda_compat": {"auto": is_cuda, "on": True, "off": False}[options["cuda_compat"]],
-            "groups": sorted(set(options["groups"])),
-            "mounts": sorted(map(_mount, options["mounts"]), key=lambda mount: mount["Target"]),
-            "labels": _texts("labels", options["labels"]),
+            "spec_dirs": self.spec_dirs or None,
+            "policy": {**vars(Policy(given["policy"])), "baseline": given["policy"]["baseline"]},
+            "cuda_compat": {"auto": is_cuda, "on": True, "off": False}[given["cuda_compat"]],
+            "groups": sorted(set(given["groups"])),
+            "mounts": options.mounts(given["mounts"]),
+            "tmpfs": options.tmpfs(given["tmpfs"]),
+            "published_ports": options.port_bindings(given["published_ports"], given["network_mode"]),
+            "ulimits": options.ulimits(given["ulimits"]),
+            "labels": options.texts("labels", given["labels"]),
             "env": sorted(self._env),
+            "supervisor": VERSION,
         }
 
-    def summary(self, image_id: str) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """Safe to show: it has the names in `env`, not the values. Unset options are left out, so new ones can come."""
-        return {name: value for name, value in {**self._fields, "image": image_id}.items() if value is not None}
+        return {name: value for name, value in {**self._fields, "image": self.image["Id"]}.items() if value is not None}
 
-    def has_env_of(self, plan: Plan) -> bool:
+    def changed_env(self, plan: Plan) -> list[str]:
         """The values are compared with the plan, because even a digest in a label would give a weak secret away."""
-        return self._env.items() <= plan["environment"].items()
+        return sorted(name for name, value in self._env.items() if plan["environment"].get(name) != value)
 
-    def _environment(self, image: dict[str, Any]) -> dict[str, str]:
-        entries = (entry.partition("=") for entry in image["Config"].get("Env") or ())
+    def _environment(self) -> dict[str, str]:
+        entries = (entry.partition("=") for entry in self.image["Config"].get("Env") or ())
         return {**{name: value for name, _, value in entries if name}, **self._env}
 
-    def _command(self, image: dict[str, Any]) -> list[str]:
+    def _withheld(self) -> list[str]:
+        """So no variable of the image reaches the supervisor, known to us or not."""
+        return [
+            name for name in self._environment() if name not in (*SET_BY_DAEMON, *launch.ENVIRONMENT, SEAL_VARIABLE)
+        ]
+
+    def _command(self) -> list[str]:
         entrypoint, command = self._fields["entrypoint"], self._fields["command"]
         if entrypoint is None:
-            entrypoint, command = image["Config"].get("Entrypoint"), command or image["Config"].get("Cmd")
+            entrypoint, command = self.image["Config"].get("Entrypoint"), command or self.image["Config"].get("Cmd")
         words = [*([] if entrypoint == [""] else entrypoint or []), *(command or [])]
         if not words:
-            raise _invalid("neither the task nor the image says what to run", "Set `command`.")
+            raise options.invalid("neither the task nor the image says what to run", "Set `command`.")
         return words
 
-    def plan(self, image: dict[str, Any], runtime_path: str, only_resolve: bool) -> Plan:
+    def _limits(self) -> dict[str, int]:
+        return {key: round(self._fields[name] * unit) for name, (key, unit) in LIMITS.items() if self._fields[name]}
+
+    def plan(self, runtime_path: str, only_resolve: bool) -> Plan:
+        fields = self._fields
+        mounts = [(mount["Target"], "ro" if mount["ReadOnly"] else "rw", "mounts") for mount in fields["mounts"]]
+        mounts += [(path, "ro" if "ro" in text.split(",") else "rw", "tmpfs") for path, text in fields["tmpfs"].items()]
         return {
-            "version": VERSION,
             "runtime": runtime_path,
             "has_devices": bool(self.devices),
             "only_resolve": only_resolve,
-            "user": self._fields["user"] or image["Config"].get("User") or "",
-            "may_be_root": bool(self._fields["user"]),
-            "groups": self._fields["groups"],
-            "environment": self._environment(image),
-            "policy": self._fields["policy"],
-            "mounts": {mount["Target"]: "ro" if mount["ReadOnly"] else "rw" for mount in self._fields["mounts"]},
-            "cuda_compat": self._fields["cuda_compat"],
+            "user": fields["user"] or self.image["Config"].get("User") or "",
+            "is_tasks_user": bool(fields["user"]),
+            "groups": fields["groups"],
+            "environment": self._environment(),
+            "policy": fields["policy"],
+            "mounts": mounts,
+            "cuda_compat": fields["cuda_compat"],
         }
 
-    def container_config(
-        self, image: dict[str, Any], runtime_path: str, own_mounts: list[dict[str, Any]], only_resolve: bool
-    ) -> dict[str, Any]:
-        fields, environment = self._fields, self._environment(image)
-        passed = {**{name: environment[name] for name in SET_BY_DAEMON if name in environment}, **runtime.ENVIRONMENT}
-        # A name without a value unsets it. So no variable of the image reaches the supervisor, known to us or not.
-        withheld = [name for name in environment if name not in passed]
+    def container_config(self, seal: str, only_resolve: bool) -> dict[str, Any]:
+        """All but the supervisor's own entrypoint and mounts."""
+        fields, environment = self._fields, self._environment()
+        passed = {name: environment[name] for name in SET_BY_DAEMON if name in environment}
+        passed.update({**launch.ENVIRONMENT, SEAL_VARIABLE: seal})
+        ports = {} if only_resolve else fields["published_ports"]
         has_devices = self.devices and not only_resolve
         return {
-            "Image": image["Id"],
-            "Entrypoint": runtime.entrypoint(runtime_path),
-            "Cmd": self._command(image),
-            "Env": [*withheld, *(f"{name}={value}" for name, value in passed.items())],
+            "Image": self.image["Id"],
+            "Cmd": self._command(),
+            # Docker unsets a name that has no value, and Podman one in UnsetEnv.
+            "Env": [*self._withheld(), *(f"{name}={value}" for name, value in passed.items())],
+            "UnsetEnv": self._withheld(),
             "User": "0:0",
             "WorkingDir": fields["working_dir"] or "",
+            "OpenStdin": bool(fields["interactive"]),
+            "Tty": bool(fields["tty"]),
+            "ExposedPorts": {port: {} for port in ports},
             "Healthcheck": {"Test": ["NONE"]},  # It would run outside the confinement.
-            "Labels": {
-                **fields["labels"],
-                SUMMARY_LABEL: json.dumps(self.summary(image["Id"]), sort_keys=True),
-            },
+            "Labels": {**fields["labels"], SUMMARY_LABEL: json.dumps(self.summary(), sort_keys=True)},
             "HostConfig": {
-                "Mounts": [*own_mounts, *fields["mounts"]],
+                "Mounts": list(fields["mounts"]),
+                "Tmpfs": fields["tmpfs"],
                 "DeviceRequests": [{"Driver": "cdi", "DeviceIDs": self.devices}] if has_devices else [],
                 "CapDrop": ["ALL"],
                 "CapAdd": ["SETUID", "SETGID", "SETPCAP"],  # For the supervisor to become the user.
                 "SecurityOpt": ["no-new-privileges"],
                 "Init": False,
                 "NetworkMode": fields["network_mode"],
+                "PortBindings": ports,
                 "ReadonlyRootfs": fields["read_only"],
                 "RestartPolicy": {"Name": "no" if only_resolve else fields["restart_policy"]},
                 "ShmSize": fields["shm_size"] or 0,
+                "Ulimits": fields["ulimits"],
+                **self._limits(),
             },
         }
+
+    def verify_kept(self, details: dict[str, Any]) -> None:
+        """A daemon drops what it can't do or doesn't know, at most with a warning."""
+        for name, (key, _) in LIMITS.items():
+            if (self._fields[name] or 0) > 0 and not details["HostConfig"].get(key):
+                raise BenchleaseError(
+                    "limit_unsupported",
+                    f"the daemon can't enforce `{name}`, and would run the sandbox without that limit",
+                    "Its host lacks that cgroup controller; `docker info` has the warning.",
+                )
+        offered = self.image["Config"].get("Env") or ()
+        withheld = self._withheld()
+        for entry in set(offered).intersection(details["Config"]["Env"]):
+            if "=" in entry and (name := entry.partition("=")[0]) in withheld:
+                raise BenchleaseError(
+                    "docker_error",
+                    f"the daemon would pass the image's {name} to the supervisor, although told not to",
+                    "Upgrade the daemon.",
+                )

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+import os
+import re
 
+from ..cdi import paths
+
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..cdi.policy import Policy
     from ..cdi.requirements import Requirements
     from .plan import Plan
 
-Table = dict[str, tuple[str, ...]]  # Paths by access.
+    Table = dict[str, tuple[str, ...]]  # Paths by access.
 
+PCI_DEVICES = "/sys/bus/pci/devices"
 BASELINE: Table = {
     "ro": (
         *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/usr", "/etc", "/opt", "/proc"),
@@ -25,10 +30,11 @@ BASELINE: Table = {
 CUDA_COMPAT: Table = {"rw_existing": ("/proc",), "ro": ("/sys",), "rw": ("/dev/shm",)}
 
 
-class Rule(NamedTuple):
-    path: str
-    access: str
-    origin: str
+class Rule:
+    def __init__(self, path: str, access: str, origin: str) -> None:
+        self.path = path
+        self.access = access
+        self.origin = origin
 
     @property
     def is_built_in(self) -> bool:
@@ -36,22 +42,53 @@ class Rule(NamedTuple):
         return self.origin in ("baseline", "cuda_compat")
 
     @property
+    def is_devices(self) -> bool:
+        return self.origin.startswith("cdi:")
+
+    @property
+    def is_tasks_mount(self) -> bool:
+        return self.origin in ("mounts", "tmpfs")
+
+    @property
     def writes(self) -> bool:
         return "w" in self.access
 
 
-def _table(table: Table, origin: str) -> list[Rule]:
-    return [Rule(path, access, origin) for access, paths in table.items() for path in paths]
+def _table(table: Table, origin: str) -> list[tuple[str, str, str]]:
+    return [(path, access, origin) for access, listed in table.items() for path in listed]
+
+
+def _pci_tree() -> Table:
+    """PyTorch's distributed package won't start unless it can read the class of each PCI device."""
+    names = os.listdir(PCI_DEVICES) if os.path.isdir(PCI_DEVICES) else []
+    places = (os.path.normpath(f"{PCI_DEVICES}/{os.readlink(f'{PCI_DEVICES}/{name}')}") for name in names)
+    roots = {root[0] for place in places if (root := re.match(r"/sys/devices/(?:[^/]+/)*?pci\w+:\w+", place))}
+    return {"ro": (PCI_DEVICES, *sorted(roots))}
 
 
 def rules_for(plan: Plan, policy: Policy, needs: Requirements | None, places: Table) -> list[Rule]:
     """`places` are the working directory and the home, by access."""
-    rules = _table(BASELINE, "baseline") + _table(places, "baseline") if plan["policy"]["baseline"] else []
-    rules += [Rule(path, access, "mounts") for path, access in plan["mounts"].items()]
-    rules += [Rule(path, "ro", "policy.read_only") for path in policy.read_only]
-    rules += [Rule(path, "rw", "policy.read_write") for path in policy.read_write]
+    baseline = (BASELINE, _pci_tree(), places) if plan["policy"]["baseline"] else ()
+    rules = [rule for table in baseline for rule in _table(table, "baseline")]
+    rules += [(path, access, origin) for path, access, origin in plan["mounts"]]
+    rules += [(path, "ro", "policy.read_only") for path in policy.read_only]
+    rules += [(path, "rw", "policy.read_write") for path in policy.read_write]
     if needs:
-        rules += [Rule(n.path, n.access, f"cdi:{n.place.file}") for n in needs.nodes_and_mounts()]
+        rules += [(need.path, need.access, f"cdi:{need.place.file}") for need in needs.nodes_and_mounts()]
     if plan["cuda_compat"]:
         rules += _table(CUDA_COMPAT, "cuda_compat")
-    return list(dict.fromkeys(rules))
+    return [Rule(*rule) for rule in dict.fromkeys(rules)]
+
+
+def covering(granted: list[dict[str, str]], path: str) -> list[dict[str, str]]:
+    """Of a verdict's rules, those that allow something at `path`. The nearest comes first."""
+    found = [
+        rule
+        for rule in granted
+        if rule["access"] != "none" and any(paths.is_within(path, rule[key]) for key in ("path", "real_path"))
+    ]
+    return sorted(found, key=lambda rule: -len(rule["real_path"]))
+
+
+def as_reported(granted: list[dict[str, str]]) -> list[dict[str, str]]:
+    return [{key: rule[key] for key in ("path", "access", "origin")} for rule in granted]

@@ -7,6 +7,7 @@ import json
 import marshal
 import os
 import re
+import struct
 import subprocess
 import sys
 import tempfile
@@ -14,26 +15,21 @@ from pathlib import Path
 
 from .. import sources
 from ..errors import BenchleaseError
+from .launch import ENVIRONMENT, PYTHON_OPTIONS
 
 STDLIB = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}{'t' if 't' in sys.abiflags else ''}"
-PYTHON_OPTIONS = ["-I", "-S", "-X", "utf8", "-c"]
-# With any other locale, the C library would load the image's locale data and converters.
-ENVIRONMENT = {"LC_ALL": "C"}
-START = "from _benchlease.sandbox.supervisor import main; raise SystemExit(main())"
 # Imports all that the supervisor may, then lists the files that this took.
 SURVEY = """
 import sys
 sys.path += sys.argv[1:]
-import _benchlease.sandbox.supervisor, _benchlease.cdi.registry, difflib, json
+import _benchlease.sandbox.supervisor, _benchlease.sandbox.visit, _benchlease.cdi.registry, difflib, json
 modules = [module for module in sys.modules.values() if getattr(module, "__file__", None)]
 json.dump({module.__spec__.name: module.__file__ for module in modules}, sys.stdout)
 """
 PRELOAD_FILE = b"/etc/ld.so.preload\0"
-
-
-def entrypoint(mount_point: str) -> list[str]:
-    loader = [f"{mount_point}/loader", "--inhibit-cache", "--library-path", f"{mount_point}/libraries"]
-    return [*loader, f"{mount_point}/bin/python3", *PYTHON_OPTIONS, START]
+PT_DYNAMIC, DT_RPATH, DT_RUNPATH = 2, 15, 29
+# By ELF class: where the segment table is and its size; a segment's type, place and size; a dynamic entry.
+ELF_LAYOUTS = {1: ("=28xI10xHH", "=II8xI", "=ii"), 2: ("=32xQ14xHH", "=I4xQ16xQ", "=qq")}
 
 
 class Runtime:
@@ -51,14 +47,30 @@ class Runtime:
 
     def files(self) -> dict[str, bytes]:
         """With byte code in place of source, since the volume is read-only."""
-        return dict(_compiled(name, content) for name, content in self._files.items())
+        return dict(_prepared(name, content) for name, content in self._files.items())
 
 
-def _compiled(name: str, content: bytes) -> tuple[str, bytes]:
+def _prepared(name: str, content: bytes) -> tuple[str, bytes]:
+    if content.startswith(b"\x7fELF"):
+        return name, _without_rpath(content)
     if not name.endswith(".py"):
         return name, content
     code = compile(content, name, "exec", dont_inherit=True, optimize=2)
     return f"{name}c", importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
+
+
+def _without_rpath(content: bytes) -> bytes:
+    """An RPATH is searched ahead of our libraries, and in the image. As a RUNPATH it comes after them."""
+    header, segment, entry = ELF_LAYOUTS[content[4]]
+    table, entry_size, count = struct.unpack_from(header, content)
+    code = bytearray(content)
+    for index in range(count):
+        kind, start, size = struct.unpack_from(segment, content, table + index * entry_size)
+        for place in range(start, start + size, struct.calcsize(entry)) if kind == PT_DYNAMIC else ():
+            tag, value = struct.unpack_from(entry, content, place)
+            if tag == DT_RPATH:
+                struct.pack_into(entry, code, place, DT_RUNPATH, value)
+    return bytes(code)
 
 
 def _output(argv: list[str], environment: dict[str, str]) -> str:

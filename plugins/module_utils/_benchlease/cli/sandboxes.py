@@ -1,0 +1,117 @@
+"""`benchlease sandbox exec` and `why`. The docker or podman command carries the terminal, and knows the contexts."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ..errors import BenchleaseError
+from ..kernel import procfs, spawn
+from ..sandbox import plan, record, rules
+from . import output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+ACCESS_WORDS = {
+    "r": "read",
+    "ro": "read",
+    "w": "written",
+    "rw": "read and written",
+    "rw_existing": "read, and written if it exists,",
+}
+
+
+class Engine:
+    """The docker command, or else podman's."""
+
+    def __init__(self) -> None:
+        found = (f"{place}/{name}" for name in ("docker", "podman") for place in os.get_exec_path())
+        self._program = next((path for path in found if os.path.isfile(path)), "")
+        if not self._program:
+            raise BenchleaseError("missing_dependency", "there is no docker or podman on PATH", "Install either.")
+
+    def ask(self, *words: str, variables: dict[str, str] | None = None) -> bytes:
+        process = spawn.Process([self._program, *words], {**os.environ, **(variables or {})})
+        status, answer, errors = process.communicate()
+        if status:
+            message = record.without_secrets(f"{self._program} {words[0]} failed: {errors}")
+            raise BenchleaseError("docker_error", message, "You need to be allowed to use the sandbox's daemon.")
+        return answer
+
+    def find(self, name: str) -> record.Sandbox:
+        try:
+            return record.Sandbox(json.loads(self.ask("container", "inspect", record.checked_name(name)))[0])
+        except BenchleaseError as error:
+            raise record.missing(name) if "no such container" in error.msg.lower() else error from None
+
+    def download(self, container: str, path: str) -> bytes:
+        """Streamed, so that the size limit holds. The imports are slow, and `exec` needs neither."""
+        import subprocess
+
+        from ..sandbox import archive
+
+        command = [self._program, "cp", f"{container}:{path}", "-"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as copy:
+            return archive.only_file(iter(lambda: copy.stdout.read(1 << 16) if copy.stdout else b"", b""))
+
+    def become(self, words: list[str], variables: dict[str, str]) -> None:
+        added = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+        spawn.become([self._program, *words], {**procfs.initial_environment(), **added})
+
+
+def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tuple[list[str], dict[str, str]]:
+    argv, directory, variables = sandbox.visit(visit)
+    # Only the variables' names are arguments, since those show in ps.
+    passed = [f"--env={name}" for name in variables]
+    return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
+
+
+def execute(options: Namespace) -> int:
+    has_terminal = not options.no_tty and os.isatty(0) and os.isatty(1)
+    environment = {}
+    for name, has_value, value in (entry.partition("=") for entry in ["TERM"] * has_terminal + options.env):
+        if has_value or name in os.environ:
+            environment[name] = value if has_value else os.environ[name]
+    visit: plan.Visit = {"command": options.command, "environment": environment, "directory": options.workdir}
+    if options.json:
+        visit["error_prefix"] = ""
+    engine = Engine()
+    engine.become(*_exec_words(engine.find(options.name), visit, "--interactive", *["--tty"] * has_terminal))
+    return 0
+
+
+def why(options: Namespace) -> int:
+    engine = Engine()
+    sandbox = engine.find(options.name)
+    sandbox.refuse_other_version()
+    verdict = plan.verdict_in(engine.download(sandbox.id, plan.VERDICT), sandbox.seal)
+    if not verdict:
+        hint = "Start it, or see its log for why it was refused."
+        raise BenchleaseError("sandbox_stopped", f"{sandbox.name} has no rules yet", hint)
+
+    path = os.path.join(verdict["process"]["directory"], options.path)
+    place = {"real_path": None, "obstacle": None}
+    if sandbox.is_running:
+        words, variables = _exec_words(sandbox, {"locate": path})
+        place = json.loads(engine.ask(*words, variables=variables))
+    allowing = rules.as_reported(rules.covering(verdict["rules"], place["real_path"] or os.path.normpath(path)))
+    answer = {"path": path, **place, "allowed": bool(allowing), "rules": allowing}
+    if options.json:
+        output.say_json(answer)
+    else:
+        _say_why(path, place["real_path"], place["obstacle"], allowing)
+    return 0 if allowing else 1
+
+
+def _say_why(path: str, real_path: str | None, obstacle: str | None, allowing: list[dict[str, str]]) -> None:
+    subject = f"{path}, which leads to {real_path}," if real_path not in (None, path) else path
+    for rule in allowing:
+        output.say(f"{subject} may be {ACCESS_WORDS[rule['access']]} by the rule on {rule['path']} ({rule['origin']})")
+    if not allowing:
+        output.say(f"no rule allows {subject.rstrip(',')}; the task's policy.read_only or read_write can add one")
+    if obstacle:
+        output.say(f"{'but' if allowing else 'also,'} {obstacle}")
+    if not real_path:
+        output.say("the sandbox is stopped, so this goes by the rules of its last run, and follows no link")

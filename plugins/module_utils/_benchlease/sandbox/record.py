@@ -1,0 +1,77 @@
+"""A sandbox as the daemon describes it. It needs no SDK, so the command uses it too."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from ..cdi.paths import SUPERVISOR
+from ..errors import BenchleaseError
+from . import launch, plan
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SUMMARY_LABEL = "benchlease.confine.request"
+RUNTIME_VOLUME = re.compile(r"benchlease-runtime-[0-9a-f]{16}")
+SECRET = re.compile(f"(/{launch.PRIVATE}/|{plan.SEAL_VARIABLE}=)[0-9a-f]{{32}}")
+
+
+def checked_name(name: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*", name):
+        hint = "Use letters, digits and _.-, and start with a letter or a digit."
+        raise BenchleaseError("invalid_option", f"{name!r} isn't a container's name", hint)
+    return name
+
+
+def without_secrets(text: str) -> str:
+    """A workload may get to read a task's log, and must not learn these from it."""
+    return SECRET.sub(r"\1********", text)
+
+
+def missing(name: str) -> BenchleaseError:
+    return BenchleaseError("missing_sandbox", f"there is no sandbox named {name}", "Make it with docker_gpu_sandbox.")
+
+
+class Sandbox:
+    def __init__(self, details: dict[str, Any]) -> None:
+        self.details = details
+        self.id: str = details["Id"]
+        self.name: str = details["Name"].lstrip("/")
+        self.is_running: bool = details["State"]["Running"]
+        volumes = {mount["Destination"]: mount.get("Name") or "" for mount in details["Mounts"]}
+        self.own_volume: str | None = volumes.get(SUPERVISOR)
+        self.runtime_volume: str | None = next(filter(RUNTIME_VOLUME.fullmatch, volumes.values()), None)
+        label = (details["Config"]["Labels"] or {}).get(SUMMARY_LABEL)
+        # An image can bring the label, but not a named volume.
+        if not (label and self.runtime_volume):
+            raise BenchleaseError(
+                "not_a_sandbox",
+                f"there is a container named {self.name} that docker_gpu_sandbox didn't make",
+                "Choose another name, or remove that container yourself.",
+            )
+        self.summary: dict[str, Any] = json.loads(label)
+        variables = (entry.partition("=") for entry in details["Config"]["Env"] or ())
+        self.seal = next((value for name, _, value in variables if name == plan.SEAL_VARIABLE), "")
+
+    def shown(self) -> Any:
+        return json.loads(without_secrets(json.dumps(self.details)))
+
+    def refuse_other_version(self) -> None:
+        if self.summary.get("supervisor") != plan.VERSION:
+            raise BenchleaseError(
+                "outdated_sandbox",
+                f"another release of benchlease.confine made {self.name}",
+                "Run its docker_gpu_sandbox task again, from this release.",
+            )
+
+    def visit(self, visit: plan.Visit) -> tuple[list[str], str, dict[str, str]]:
+        """The command, directory and variables for the daemon's exec."""
+        self.refuse_other_version()
+        if not self.is_running:
+            raise BenchleaseError("sandbox_stopped", f"{self.name} isn't running", "Start it, with `state: started`.")
+        # The workload can read this process's arguments, but not its directory or its variables.
+        directory = os.path.dirname(self.details["Path"])
+        return launch.command(".", "visit"), directory, {plan.VISIT_VARIABLE: json.dumps(visit)}

@@ -1,0 +1,77 @@
+"""Bytes to and from a container, through the SDK."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from docker.errors import NotFound, create_api_error_from_http_exception
+from requests import HTTPError
+
+from ..cdi.paths import SUPERVISOR
+from . import archive
+
+STDOUT, STDERR = 1, 2
+MAX_OUTPUT_BYTES = 1 << 20
+
+
+def to_supervisor(client: Any, container: str, files: dict[str, bytes]) -> None:
+    """`files` are by their full paths in its directory."""
+    by_name = {os.path.basename(path): content for path, content in files.items()}
+    client.put_archive(container, SUPERVISOR, archive.packed(by_name, {}))
+
+
+def download(client: Any, container: str, path: str) -> bytes:
+    """Empty if there is no such file."""
+    try:
+        return archive.only_file(client.get_archive(container, path)[0])
+    except NotFound:
+        return b""
+
+
+def _streaming(client: Any, method: str, path: str, **request: Any) -> Any:
+    url = f"{client.base_url}/v{client.api_version}{path}"
+    response = client.request(method, url, stream=True, timeout=None, **request)
+    try:
+        response.raise_for_status()
+    except HTTPError as error:
+        create_api_error_from_http_exception(error)
+    return response
+
+
+def _frames(source: Any) -> Iterator[tuple[int, bytes]]:
+    while header := source.read(8):
+        stream, size = struct.unpack(">B3xI", header)
+        yield stream, source.read(size)
+
+
+def log(client: Any, container: str, has_terminal: bool, since: float) -> Iterator[bytes]:
+    """The SDK's own reader takes a terminal's log one byte at a time."""
+    query = {"stdout": 1, "stderr": 1, "since": f"{since:.9f}"}
+    with _streaming(client, "GET", f"/containers/{container}/logs", params=query) as response:
+        yield from response.iter_content(1 << 16) if has_terminal else (chunk for _, chunk in _frames(response.raw))
+
+
+def run_exec(client: Any, process: str) -> Iterator[tuple[int, bytes]]:
+    """What it prints, with the stream. The SDK's own reader goes behind the buffer, and can lose the start."""
+    upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
+    with _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, headers=upgrade) as response:
+        yield from _frames(response.raw._fp.fp)  # After an upgrade, HTTP sees no body.
+
+
+class Tail:
+    """The end of some output, which a workload could make endless."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self.is_cut = False
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        self.is_cut |= len(self._kept) > MAX_OUTPUT_BYTES
+        del self._kept[:-MAX_OUTPUT_BYTES]
+
+    def text(self) -> str:
+        return self._kept.decode(errors="replace")

@@ -1,0 +1,94 @@
+"""A later process in a running sandbox. It takes on what the verdict says of the workload, and decides nothing anew."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from ..errors import BenchleaseError
+from ..kernel import procfs, spawn
+from . import grants, workload
+from .plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .plan import Visit
+
+VERDICT_SECONDS = 30
+
+
+def main() -> int:
+    visit: Visit = json.loads(os.environ[VISIT_VARIABLE])
+    try:
+        _carry_out(visit)
+    except Exception as failure:
+        error = BenchleaseError.of(failure)
+        if "error_prefix" in visit:
+            _say(visit["error_prefix"], error.as_dict())
+        else:
+            workload.refuse(error)
+        return spawn.EXIT_STATUS.get(error.code, workload.REFUSED)
+    return 0
+
+
+def _say(prefix: str, fields: object) -> None:
+    os.write(1, f"{prefix}{json.dumps(fields)}\n".encode())
+
+
+def _carry_out(visit: Visit) -> None:
+    if "stdin" in visit:
+        _take_as_stdin(visit["stdin"])
+    verdict = _await_verdict()
+    process = verdict["process"]
+    workload.take_account(*process["account"])
+    _enter(os.path.join(process["directory"], visit.get("directory") or ""))
+    if "locate" in visit:
+        _say("", _locate(visit["locate"]))
+        return
+    grants.enforce(verdict["rules"])
+    workload.become(visit["command"], {**process["environment"], **visit["environment"]})
+
+
+def _await_verdict() -> dict[str, Any]:
+    """The container may have started a moment ago."""
+    deadline = time.monotonic() + VERDICT_SECONDS
+    while time.monotonic() < deadline:
+        if os.path.isfile(VERDICT) and (verdict := verdict_in(procfs.read(VERDICT), os.environ[SEAL_VARIABLE])):
+            return verdict
+        time.sleep(0.02)
+    raise BenchleaseError("supervisor_failed", f"there is no verdict in {VERDICT}", "Restart the sandbox.")
+
+
+def _take_as_stdin(path: str) -> None:
+    """A copy in memory can be reopened as /dev/stdin, which a file of the supervisor's couldn't."""
+    with open(os.memfd_create("stdin"), "w+b") as copy:
+        copy.write(procfs.read(path))
+        copy.seek(0)
+        os.dup2(copy.fileno(), 0)
+    os.unlink(path)
+
+
+def _enter(directory: str) -> None:
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise grants.unreachable("the working directory", directory, error) from None
+
+
+def _locate(path: str) -> dict[str, object]:
+    """Where the path leads, and what would stop the workload's user there even with a rule."""
+    obstacle = None
+    try:
+        if os.statvfs(path).f_flag & os.ST_RDONLY and (os.path.isfile(path) or os.path.isdir(path)):
+            obstacle = "it is mounted read-only"
+        refused = [verb for verb, mode in (("read", os.R_OK), ("write", os.W_OK)) if not os.access(path, mode)]
+        if "read" in refused or (refused and not obstacle):
+            status = os.stat(path)
+            owner = f"mode {status.st_mode & 0o7777:04o} and owner {status.st_uid}:{status.st_gid}"
+            obstacle = f"its {owner} don't let uid {os.getuid()} {' or '.join(refused)} it"
+    except OSError as error:
+        obstacle = f"uid {os.getuid()} can't reach it: {error.strerror}"
+    return {"real_path": os.path.realpath(path), "obstacle": obstacle}

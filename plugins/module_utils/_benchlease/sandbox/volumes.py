@@ -1,0 +1,80 @@
+"""The runtime's volumes on a daemon: one upload for each digest, and none kept that nothing uses."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from docker.errors import APIError
+
+from . import archive, transfer
+from .launch import PRIVATE
+from .record import RUNTIME_VOLUME
+
+RUNTIME_LABEL = "benchlease.confine.runtime"
+# The last file of an upload, with the name of its directory. So two uploads at once don't touch each other's files.
+CURRENT = "current"
+SCAFFOLD = "benchlease-scaffold-"
+SCAFFOLD_SECONDS = 3600
+
+
+def mount(source: str, target: str, read_only: bool = False) -> dict[str, Any]:
+    # Without NoCopy, the daemon would fill an empty volume from the image.
+    options = {"NoCopy": True, "Labels": {RUNTIME_LABEL: source.rpartition("-")[2]} if source else {}}
+    return {"Type": "volume", "Source": source, "Target": target, "ReadOnly": read_only, "VolumeOptions": options}
+
+
+def unguessable_path() -> str:
+    """No image can have prepared a link here."""
+    return f"/.benchlease-{os.urandom(8).hex()}"
+
+
+def scaffold_name() -> str:
+    """For a container that lasts only a moment."""
+    return SCAFFOLD + os.urandom(16).hex()
+
+
+def discard(client: Any, container: str) -> None:
+    """With all its anonymous volumes."""
+    client.remove_container(container, v=True, force=True)
+
+
+@contextmanager
+def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
+    """A volume with the runtime, and the runtime's directory in it. Nobody can prune it while the block runs."""
+    from .runtime import Runtime  # An unchanged task needn't wait for its imports.
+
+    runtime = Runtime()
+    volume, path = f"benchlease-runtime-{runtime.digest}", unguessable_path()
+    # The archive API needs a container, though not one that runs.
+    host = {"Mounts": [mount(volume, path)], "NetworkMode": "none"}
+    config = {"Image": image_id, "Entrypoint": [path], "HostConfig": host}
+    carrier = client.create_container_from_config(config, scaffold_name())["Id"]
+    try:
+        directory = transfer.download(client, carrier, f"{path}/{CURRENT}").decode(errors="replace")
+        if not re.fullmatch(f"{PRIVATE}/[0-9a-f]{{32}}", directory):
+            directory = f"{PRIVATE}/{os.urandom(16).hex()}"
+            files = {f"{directory}/{name}": content for name, content in runtime.files().items()}
+            modes = {f"{PRIVATE}/": 0o111, **dict.fromkeys(files, 0o755), CURRENT: 0o400}
+            everything = {f"{PRIVATE}/": b"", **files, CURRENT: directory.encode()}
+            client.put_archive(carrier, path, archive.packed(everything, modes))
+        yield volume, directory
+    finally:
+        discard(client, carrier)
+
+
+def prune(client: Any, keep: str | None = None) -> None:
+    """Also the scaffolds of a task that was killed, since they hold volumes."""
+    for found in client.containers(all=True, filters={"name": SCAFFOLD}):
+        is_scaffold = any(re.fullmatch(f"/{SCAFFOLD}[0-9a-f]{{32}}", name) for name in found["Names"])
+        if is_scaffold and found["Created"] < time.time() - SCAFFOLD_SECONDS:
+            with suppress(APIError):
+                discard(client, found["Id"])
+    for volume in client.volumes(filters={"dangling": "true"})["Volumes"] or ():
+        if RUNTIME_VOLUME.fullmatch(volume["Name"]) and volume["Name"] != keep:
+            with suppress(APIError):  # Another task has just taken or removed it.
+                client.remove_volume(volume["Name"])

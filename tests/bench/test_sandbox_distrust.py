@@ -1,0 +1,173 @@
+"""Each way round the supervisor that an image or a workload has."""
+
+import json
+
+import pytest
+
+from lab.probes import EACCES, OPENS, open_command
+from tests.sandboxes import IDLE, OUTSIDE_POLICY, SUPERVISOR, add_spec, execute, image, lines, run, sandbox
+
+pytestmark = pytest.mark.usefixtures("nothing_is_left")
+
+
+def test_even_root_inside_has_no_capability_and_cannot_reach_the_supervisor(bench):
+    forge = f"(: >{SUPERVISOR}/verdict.json) 2>&1 | sed 's/.*: //'"
+    state = "grep -E '^(Cap|NoNewPrivs)' /proc/self/status | cut -f2 | sort -u"
+    result = run(bench, open_command(f"{SUPERVISOR}/plan.json"), forge, state, "ls /proc/self/fd | xargs", user="root")
+    assert lines(result) == [EACCES, EACCES, "0" * 16, "1", "0 1 2 3"]
+
+
+def test_the_images_user_and_environment_reach_the_workload_and_not_the_supervisor(bench):
+    script = """mkdir -p /home/app; chown 1200 /home/app; echo /bin/busybox >/etc/ld.so.preload
+        echo app:x:1200:1300::/home/app:/bin/sh >/etc/passwd; echo extra:x:1400:app >/etc/group"""
+    variables = ("ENV LD_PRELOAD=/bin/busybox LD_TRACE_LOADED_OBJECTS=1 PYTHONHOME=/x LC_ALL=de_DE", "USER app")
+    changed = image(bench, script, *variables, "HEALTHCHECK CMD true")
+    result = run(
+        bench, "id -G; touch ~/f; echo $HOME $LD_PRELOAD $LC_ALL $SECRET", image=changed, env={"SECRET": "é x"}
+    )
+    # The loader would have complained in the output of what it couldn't preload.
+    assert lines(result) == ["1300 44 1400", "/home/app /bin/busybox de_DE é x"]
+    assert result["container"]["Config"]["Healthcheck"]["Test"] == ["NONE"]
+
+
+@pytest.mark.parametrize(
+    ("script", "instructions"),
+    [("true", ["ENV LD_PRELOAD={}"]), ("echo {} >/etc/ld.so.preload", [])],
+    ids=["LD_PRELOAD", "ld.so.preload"],
+)
+def test_a_preloaded_library_runs_only_once_confined(bench, script, instructions):
+    # This part of glibc creates the named file as soon as it is loaded.
+    bench.run("lab-import-debian; rm -rf /srv/out; mkdir -m 777 /srv/out")
+    library = bench.run("ls /usr/lib/*/libpcprofile.so").stdout.strip()
+    instructions = [line.format(library) for line in (*instructions, "ENV PCPROFILE_OUTPUT=/out/loaded")]
+    changed = image(bench, script.format(library), *instructions, base="lab/debian")
+    mounts = [{"type": "bind", "source": "/srv/out", "target": "/out"}]
+    assert lines(run(bench, open_command(OUTSIDE_POLICY), image=changed, mounts=mounts)) == [EACCES]
+    assert bench.run("stat -c %u /srv/out/loaded").stdout == "65534\n", "the supervisor is root"
+
+
+def test_the_search_path_in_a_python_does_not_lead_into_the_image(bench):
+    bench.run("apt-get update && apt-get install -y patchelf")
+    bench.run(
+        "cp /usr/bin/python3 /usr/bin/python3-rpath; patchelf --force-rpath --set-rpath /x /usr/bin/python3-rpath"
+    )
+    changed = image(bench, "mkdir /x; echo broken >/x/libm.so.6")
+    flags = ("-e", "ansible_python_interpreter=/usr/bin/python3-rpath")
+    assert lines(sandbox(bench, *flags, image=changed, command="echo ran", detach=False, cleanup=True)) == ["ran"]
+
+
+def test_a_health_check_never_runs(bench):
+    check = f"HEALTHCHECK --interval=100ms CMD cat {OUTSIDE_POLICY} >/tmp/leak"
+    changed = image(bench, "mkdir -m 1777 /tmp", check)
+    wait = "sleep 1; ls /tmp"
+    assert lines(run(bench, wait, image=changed)) == []
+    assert bench.run(f"docker run --rm --network none {changed} sh -c '{wait}'").stdout == "leak\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "instructions"),
+    [
+        ("mkdir -p /run /tmp/x; ln -s /tmp/x /run/benchlease", []),
+        (f"mkdir -p /z/z/z/z/z; ln -s {SUPERVISOR}/cdi-specs/0 /z/z/z/z/z/z", ["VOLUME /z/z/z/z/z/z"]),
+        ("ln -s /dev /opt", []),
+        ("ln -s /sys/class /opt", []),
+        ("mkdir /tmp /x; ln -s /x /tmp/link; ln -s /tmp/link /opt", []),
+    ],
+    ids=["link to the supervisor", "volume over the specs", "link to /dev", "link into /sys", "changeable link"],
+)
+def test_an_image_cannot_redirect_the_rules(bench, script, instructions):
+    assert run(bench, "true", image=image(bench, script, *instructions))["code"] == "unsafe_path"
+
+
+@pytest.mark.parametrize("covered", [SUPERVISOR, f"{SUPERVISOR}/cdi-specs/0/more"])
+def test_an_image_cannot_forge_the_verdict(bench, covered):
+    forged = json.dumps({"rules": [], "additional_gids": [], "landlock_abi": 99})
+    script = f"""mkdir -p {covered} /z/z/z/z/z/z; ln -s {covered} /z/z/z/z/z/z/z
+        printf '\\n%s\\n' '{forged}' >{covered}/verdict.json"""
+    bench.run("mkdir -p /etc/cdi/more")
+    assert sandbox(bench, image=image(bench, script, "VOLUME /z/z/z/z/z/z/z"), command=IDLE)["code"] == "unsafe_path"
+
+
+def test_a_workload_cannot_forge_an_error(bench):
+    forged = "echo 'benchlease: forged [missing_device]' >&2; echo 'benchlease: hint' >&2; exit 125"
+    assert run(bench, forged)["code"] == "workload_failed"
+
+
+def test_a_rules_path_that_became_a_link_stops_the_restart(bench):
+    changed = image(bench, "mkdir -m 1777 /tmp; mkdir -m 777 /tmp/work /tmp/work/out /secret; echo x >/secret/f")
+    swap = "rmdir /tmp/work/out && ln -s /secret /tmp/work/out"
+    options = {"image": changed, "policy": {"read_write": ["/tmp/work/out"]}, "command": IDLE}
+    sandbox(bench, **options)
+    assert lines(execute(bench, swap, open_command("/secret/f"))) == [EACCES]
+    assert lines(execute(bench, open_command("/secret/f"))) == [EACCES], "nor does a later exec follow it"
+
+    assert bench.run("docker restart box >/dev/null; docker wait box").stdout == "125\n"
+    refusal = sandbox(bench, **options)
+    assert (refusal["code"], "/tmp/work/out" in refusal["msg"]) == ("unsafe_path", True)
+    sandbox(bench, state="absent")
+
+
+def test_a_mount_steered_over_the_supervisors_code_stops_the_restart(bench):
+    script = "mkdir -m 1777 /tmp; mkdir -m 777 /tmp/own /tmp/d /z; ln -s /tmp/own /tmp/d/link; ln -s /tmp/d/link /z/v"
+    options = {"image": image(bench, script, "VOLUME /z/v"), "command": IDLE, "user": "root"}
+    shown = sandbox(bench, **options)["container"]
+    entrypoint = bench.run("docker inspect -f '{{.Path}}' box").stdout.strip()
+    _, runtime, private, secret, _ = entrypoint.split("/")
+    assert secret not in json.dumps(shown)
+
+    # Whatever the workload can read, during an exec too, lacks the name that it would need.
+    spy = "until [ -e /tmp/stop ]; do cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ /proc/[0-9]*/maps; done"
+    spy += " 2>&1 | tr '\\0' '\\n' | sort -u"
+    probes = f"cat /{runtime}/current /proc/self/mountinfo; ls /{runtime}/{private}; inotifyd - /{runtime}/{private}"
+    visits = "for _ in 1 2 3 4 5; do benchlease sandbox exec box -- true; done"
+    watch = f'benchlease sandbox exec box -- sh -c "{spy}; ({probes}) 2>&1"'
+    seen = bench.run(f"{watch} & {visits}; docker exec box touch /tmp/stop; wait").stdout
+    assert ("./loader" in seen, runtime in seen, secret in seen) == (True, True, False)
+
+    plant = (
+        f"mkdir /tmp/own/{private}; printf '#!/bin/sh\\ntouch /tmp/escaped' >/tmp/own/loader; chmod +x /tmp/own/loader"
+    )
+    lines(execute(bench, plant, f"rm /tmp/d/link; ln -s /{runtime} /tmp/d/link"))
+    assert "no such file" in bench.run("docker restart box", check=False).stderr
+    refusal = sandbox(bench, **options)
+    assert ("code" in refusal, secret in json.dumps(refusal)) == (True, False)
+    bench.run("docker rm -v box")
+
+
+def test_the_image_cannot_make_the_tasks_user_root(bench):
+    changed = image(bench, "echo app:x:0:0::/:/bin/sh >/etc/passwd", "USER app")
+    assert run(bench, "true", image=changed, user="app")["code"] == "unknown_user"
+    assert lines(run(bench, "id -u", image=changed)) == ["65534"]
+
+
+def test_a_spec_that_is_a_link_is_not_read_from_the_image(bench):
+    devices = add_spec(bench, additionalGids=[44])
+    forged = bench.run("cd /run/cdi; mv more.json /srv; ln -s /srv/more.json; sed s/44/6/ more.json").stdout
+    result = run(
+        bench, "id -G", cdi_devices=devices, image=image(bench, f"mkdir /srv; echo '{forged}' >/srv/more.json")
+    )
+    assert (result["code"], "link out of its directory" in result["msg"]) == ("malformed_spec", True)
+
+
+def test_a_mount_that_the_workload_could_chmod_is_a_conflict(bench):
+    bench.run("mkdir -p /srv/firmware; install -m 644 -o 1200 /etc/hostname /srv/firmware/blob")
+    devices = add_spec(bench, mounts=[{"hostPath": "/srv/firmware", "containerPath": "/x", "options": ["bind"]}])
+    chmod = "chmod 666 /x/blob 2>&1 | sed 's/.*: //'"
+    for user, owned in (("0", "owns /x and"), ("1200", "owns /x/blob and")):
+        refusal = run(bench, chmod, cdi_devices=devices, user=user)
+        assert (refusal["code"], owned in refusal["msg"]) == ("policy_conflict", True)
+    assert lines(run(bench, chmod, open_command("/x/blob"), cdi_devices=devices)) == ["Operation not permitted", OPENS]
+    assert lines(run(bench, chmod, cdi_devices=devices, user="1200", read_only=True)) == ["Read-only file system"]
+    assert bench.run("stat -c %a /srv/firmware/blob").stdout == "644\n"
+
+
+def test_without_landlock_the_workload_never_runs(bare_bench):
+    calls = ["landlock_create_ruleset"]
+    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": calls, "action": "SCMP_ACT_ERRNO"}]}
+    bare_bench.run("cat >/etc/docker/seccomp.json", stdin=json.dumps(profile))
+    bare_bench.run("cat >/etc/docker/daemon.json", stdin='{"seccomp-profile": "/etc/docker/seccomp.json"}')
+    bare_bench.run("lab-import-busybox; mkdir -m 777 /srv/out")
+    options = {"command": "touch /out/ran", "mounts": [{"type": "bind", "source": "/srv/out", "target": "/out"}]}
+    assert sandbox(bare_bench, **options)["code"] == "cdi_unsupported"
+    assert sandbox(bare_bench, cdi_devices=[], **options)["code"] == "landlock_unavailable"
+    assert bare_bench.run("ls /srv/out; docker ps -aq").stdout == ""

@@ -1,0 +1,31 @@
+"""Runs on a bench: passes /run/faulty.sock to Docker, but fails the first request that matches /run/fault."""
+
+import re
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+FAULT = Path("/run/fault")
+FAILURE = b'HTTP/1.1 500 Failed\r\nContent-Length: 22\r\nConnection: close\r\n\r\n{"message":"injected"}'
+
+
+def relay(source, destination):
+    with suppress(OSError):
+        while data := source.recv(1 << 16):
+            if FAULT.exists() and re.match(FAULT.read_bytes(), data):
+                FAULT.unlink()
+                source.sendall(FAILURE)
+                while source.recv(1 << 16):
+                    pass
+                break
+            destination.sendall(data)
+        destination.shutdown(socket.SHUT_WR)
+
+
+with socket.create_server("/run/faulty.sock", family=socket.AF_UNIX) as server:
+    while True:
+        client, daemon = server.accept()[0], socket.socket(socket.AF_UNIX)
+        daemon.connect("/run/docker.sock")
+        for ends in ((client, daemon), (daemon, client)):
+            threading.Thread(target=relay, args=ends).start()
