@@ -1,13 +1,25 @@
-"""Print the table of docs/performance.md."""
+"""Print the table of docs/performance.md, or the named parts of it."""
 
-from lab import new_bench, playbooks
+import argparse
+from collections.abc import Callable, Iterator
 
-from . import commands, plays, resolver
-from .timing import HEADER
+from lab import Bench, new_bench, playbooks
+
+from . import commands, plays, resolver, sandboxes
+from .timing import HEADER, Comparison
+
+PARTS: dict[str, Callable[[Bench], Iterator[Comparison]]] = {
+    "commands": commands.compare,
+    "plays": plays.compare,
+    "sandboxes": sandboxes.compare,
+    "resolver": lambda _: resolver.compare(),
+}
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+chosen = parser.parse_args().only
 
 with new_bench("benchmarks") as bench:
     bench.run("lab-import-busybox")
     playbooks.play(bench)
-    rows = [comparison.row() for part in (commands, plays) for comparison in part.compare(bench)]
-rows += [comparison.row() for comparison in resolver.compare()]
+    rows = [comparison.row() for name in chosen for comparison in PARTS[name](bench)]
 print(HEADER, *rows, sep="\n")

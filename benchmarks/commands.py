@@ -1,8 +1,6 @@
 """The command beside labgrid's, both run by an ordinary user on the bench, with the coordinator on loopback."""
 
 import json
-import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,11 +9,10 @@ from collections.abc import Iterator
 from lab import Bench, playbooks, progress
 from lab.host import CHECKOUT, wait_until
 
-from .timing import Comparison
+from .timing import Comparison, medians_on
 
 LABGRID = "env PYTHONPATH=/opt/labgrid python3 -m labgrid.remote"
 CLIENT = f"{LABGRID}.client -p kv260"
-ROUNDS, RUNS = 5, 8
 
 
 def _start_labgrid(bench: Bench) -> None:
@@ -32,18 +29,6 @@ def _start_labgrid(bench: Bench) -> None:
     wait_until(lambda: bench.run(f"{CLIENT} create", check=False).returncode == 0, "labgrid's coordinator")
 
 
-def _medians(bench: Bench, *commands: tuple[str, str]) -> list[float]:
-    """Each command comes with one that prepares for it, untimed."""
-    words = [word for before, command in commands for word in ("--prepare", f"sh -c '{before}; true'", command)]
-    hyperfine = shlex.join(["hyperfine", "-N", "-w1", f"-r{RUNS}", "--export-json", "times.json", *words])
-    times: list[list[float]] = [[] for _ in commands]
-    for _ in range(ROUNDS):
-        results = json.loads(bench.run(f"{hyperfine} >/dev/null && cat times.json", "alice").stdout)["results"]
-        for taken, result in zip(times, results, strict=True):
-            taken.extend(result["times"])
-    return [statistics.median(taken) for taken in times]
-
-
 def compare(bench: Bench) -> Iterator[Comparison]:
     _start_labgrid(bench)
     progress("Timing the command")
@@ -54,8 +39,8 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         ("true", "benchlease status"),
     ]
     theirs = [(f"{CLIENT} release", f"{CLIENT} acquire"), (f"{CLIENT} acquire", f"{CLIENT} release")]
-    run, acquire, release, status, their_acquire, their_release, who = _medians(
-        bench, *ours, *theirs, ("true", f"{CLIENT} who")
+    run, acquire, release, status, their_acquire, their_release, who = medians_on(
+        bench, "alice", *ours, *theirs, ("true", f"{CLIENT} who")
     )
     yield Comparison("`run -- true`", run, "labgrid `acquire` + `release`", their_acquire + their_release, goal=5)
     yield Comparison("`acquire`", acquire, "labgrid `acquire`", their_acquire)
@@ -68,7 +53,7 @@ def compare(bench: Bench) -> Iterator[Comparison]:
     playbooks.play(bench, playbooks.SITE, "-e", json.dumps(many))
     bench.run("systemd-run --unit crowd -p TasksMax=infinity sh -c 'for _ in $(seq 2000); do sleep 1h & done; wait'")
     wait_until(lambda: int(bench.run("pgrep -c sleep").stdout) >= 2000, "2,000 processes")
-    crowded_run, crowded_status = _medians(bench, ours[0], ours[3])
+    crowded_run, crowded_status = medians_on(bench, "alice", ours[0], ours[3])
     bench.run("systemctl stop crowd")
     playbooks.play(bench)
     yield Comparison("`run -- true`, 500 targets, 2,000 processes", crowded_run, "the same, 4 targets, idle", run)

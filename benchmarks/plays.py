@@ -26,23 +26,15 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         partial(playbooks.play, bench, ROLE_PLAYBOOK, "-e", json.dumps({"role_under_test": name}))
         for name in ("benchlease.confine.lease_confine", "conventional")
     )
-    devices = {"cdi_devices": ["lab.example/gpu=0"]}
-    sandbox = {"name": "timed", "image": "lab/busybox", "command": "sleep 1h", **devices}
-    role, their_role, ping, resolve, unchanged_sandbox = medians(
+    role, their_role, ping, resolve, host = medians(
         ROUNDS,
         ours,
         conventional,
         partial(run, "ansible", bench.name, "-i", bench.inventory, "-m", "ping"),
-        partial(_task, bench, "cdi_resolve", devices),
-        partial(_task, bench, "docker_gpu_sandbox", sandbox),
+        partial(_task, bench, "cdi_resolve", {"cdi_devices": ["lab.example/gpu=0"]}),
+        partial(_task, bench, "gpu_sandbox_host_setup", {}),
     )
     yield Comparison("the role, unchanged", role, "a conventional 12-task role, unchanged", their_role, goal=5)
     yield Comparison("the role, unchanged", role, "`ping`, the floor", ping)
     yield Comparison("`cdi_resolve`", resolve, "`ping`, the floor", ping, goal=1 / 1.15)
-    yield Comparison("`docker_gpu_sandbox`, unchanged", unchanged_sandbox, "`ping`, the floor", ping)
-
-    _task(bench, "docker_gpu_sandbox", {**sandbox, "command": "true", "detach": False})
-    bench.run("docker create --name plain --network none --device lab.example/gpu=0 lab/busybox true")
-    timed = "hyperfine -N -w2 -r20 --export-json t.json 'docker start -a timed' 'docker start -a plain' >/dev/null"
-    supervised, plain = json.loads(bench.run(f"{timed} && cat t.json").stdout)["results"]
-    yield Comparison("a sandbox's start", supervised["median"], "a plain container's, the floor", plain["median"])
+    yield Comparison("`gpu_sandbox_host_setup`, unchanged", host, "`ping`, the floor", ping)

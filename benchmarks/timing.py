@@ -1,9 +1,15 @@
 """Medians of interleaved runs, and the table that shows them."""
 
+import json
+import shlex
 import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+from lab import Bench
+
+ROUNDS, RUNS = 12, 4
 
 
 class Comparison(NamedTuple):
@@ -36,3 +42,15 @@ def medians(rounds: int, *jobs: Callable[[], object]) -> list[float]:
             job()
             taken.append(time.perf_counter() - start)
     return [statistics.median(taken[1:]) for taken in times]
+
+
+def medians_on(bench: Bench, user: str, *commands: tuple[str, str]) -> list[float]:
+    """Whole processes on a bench. Each command comes after one that prepares for it, untimed."""
+    words = [word for before, command in commands for word in ("--prepare", f"sh -c '{before}; true'", command)]
+    hyperfine = shlex.join(["hyperfine", "-N", "-w1", f"-r{RUNS}", "--export-json", "times.json", *words])
+    times: list[list[float]] = [[] for _ in commands]
+    for _ in range(ROUNDS):
+        results = json.loads(bench.run(f"{hyperfine} >/dev/null && cat times.json", user).stdout)["results"]
+        for taken, result in zip(times, results, strict=True):
+            taken.extend(result["times"])
+    return [statistics.median(taken) for taken in times]
