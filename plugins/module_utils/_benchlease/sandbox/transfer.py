@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from docker.errors import NotFound, create_api_error_from_http_exception
+from docker.errors import APIError, NotFound, create_api_error_from_http_exception
 from requests import HTTPError
 
 from ..cdi.paths import SUPERVISOR
@@ -15,6 +18,7 @@ from . import archive
 
 STDOUT, STDERR = 1, 2
 MAX_OUTPUT_BYTES = 1 << 20
+ENDING_SECONDS = 10
 
 
 def to_supervisor(client: Any, container: str, files: dict[str, bytes]) -> None:
@@ -25,10 +29,17 @@ def to_supervisor(client: Any, container: str, files: dict[str, bytes]) -> None:
 
 def download(client: Any, container: str, path: str) -> bytes:
     """Empty if there is no such file."""
-    try:
-        return archive.only_file(client.get_archive(container, path)[0])
-    except NotFound:
-        return b""
+    deadline = time.monotonic() + ENDING_SECONDS
+    while True:
+        try:
+            return archive.only_file(client.get_archive(container, path)[0])
+        except NotFound:
+            return b""
+        except APIError as error:
+            # Podman enters the namespaces of a container that it takes to be running, and that may have just ended.
+            if not re.search("/proc/|no such process", str(error.explanation)) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
 
 
 def _streaming(client: Any, method: str, path: str, **request: Any) -> Any:
@@ -57,8 +68,10 @@ def log(client: Any, container: str, has_terminal: bool, since: float) -> Iterat
 def run_exec(client: Any, process: str) -> Iterator[tuple[int, bytes]]:
     """What it prints, with the stream. The SDK's own reader goes behind the buffer, and can lose the start."""
     upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
-    with _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, headers=upgrade) as response:
-        yield from _frames(response.raw._fp.fp)  # After an upgrade, HTTP sees no body.
+    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, headers=upgrade)
+    yield from _frames(response.raw._fp.fp)  # After an upgrade, HTTP sees no body.
+    with suppress(BrokenPipeError):  # The SDK says goodbye to an ssh that may have gone.
+        response.close()
 
 
 class Tail:
