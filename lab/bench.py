@@ -11,11 +11,12 @@ from collections.abc import Callable
 from typing import Self
 
 from .host import BENCHES, CACHE, CHECKOUT, LabError, wait_until
-from .image import Image, cached_image
+from .image import CURRENT, Image, cached_image
 
 
 class Bench(ABC):
     kind: str
+    suite = CURRENT
 
     def __init__(self, name: str) -> None:
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,30}", name):
@@ -27,7 +28,7 @@ class Bench(ABC):
 
     @staticmethod
     def kinds() -> "dict[str, Callable[[str], Bench]]":
-        return {subclass.kind: subclass for subclass in Bench.__subclasses__()}
+        return {kind.kind: kind for base in Bench.__subclasses__() for kind in (base, *base.__subclasses__())}
 
     @staticmethod
     def running() -> "list[Bench]":
@@ -50,7 +51,7 @@ class Bench(ABC):
 
     def start(self, owner: int | None = None) -> Self:
         """Boot a fresh bench that lasts until `stop`, or until the process `owner` (this one) ends."""
-        image = cached_image()
+        image = cached_image(self.suite)
         self._hire_warden(owner or os.getpid())
         try:
             self.boot(image)

@@ -5,38 +5,52 @@ from collections.abc import Iterator
 
 import pytest
 
-from . import Bench, QemuBench, new_bench, playbooks
+from . import Bench, OldQemuBench, QemuBench, new_bench, playbooks
+
+SLOW_BENCHES = ("old_bench", "qemu_bench")
 
 
-def _running(bench: Bench, with_site: bool) -> Iterator[Bench]:
+def _with_leases(bench: Bench) -> Iterator[Bench]:
     with bench:
-        if with_site:
-            bench.run("lab-import-busybox")
-            playbooks.play(bench)
+        playbooks.play(bench, playbooks.SITE, "-e", '{"benchlease_sandboxes": []}')
         yield bench
 
 
 @pytest.fixture
 def bare_bench() -> Iterator[Bench]:
     """A bench of the test's own, with nothing of benchlease on it."""
-    yield from _running(new_bench(f"bare-{os.getpid()}"), with_site=False)
+    with new_bench(f"bare-{os.getpid()}") as bench:
+        yield bench
 
 
 @pytest.fixture(scope="module")
 def bench() -> Iterator[Bench]:
     """A bench that `site` has set up, shared by one file's tests."""
-    yield from _running(new_bench(f"site-{os.getpid()}"), with_site=True)
+    with new_bench(f"site-{os.getpid()}") as bench:
+        bench.run("lab-import-busybox")
+        playbooks.play(bench)
+        yield bench
 
 
 @pytest.fixture(scope="session")
 def qemu_bench() -> Iterator[Bench]:
-    """The same in QEMU, with udev, cgroup controllers and two cables. All files share it, since it is slow to boot."""
-    yield from _running(QemuBench(f"qemu-{os.getpid()}"), with_site=True)
+    """One in QEMU, with udev, cgroup controllers and two cables. All files share it, since it is slow to boot."""
+    yield from _with_leases(QemuBench(f"qemu-{os.getpid()}"))
+
+
+@pytest.fixture(scope="session")
+def old_bench() -> Iterator[Bench]:
+    """The same with Linux 5.10 and Python 3.9."""
+    yield from _with_leases(OldQemuBench(f"old-{os.getpid()}"))
+
+
+def _slow_bench_of(item: pytest.Function) -> str:
+    return next((name for name in SLOW_BENCHES if name in item.fixturenames), "")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Tests that share a bench go to one worker, and the slow bench's go first."""
-    items.sort(key=lambda item: "qemu_bench" not in item.fixturenames)
+    """Tests that share a bench go to one worker, and the slow benches' go first."""
+    items.sort(key=lambda item: _slow_bench_of(item) or "~")
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("qemu" if "qemu_bench" in item.fixturenames else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(_slow_bench_of(item) or item.path.stem))

@@ -1,4 +1,4 @@
-"""The Debian system that both kinds of bench boot, built once per recipe and cached."""
+"""The Debian systems that benches boot, each built once per recipe and cached."""
 
 import fcntl
 import hashlib
@@ -10,13 +10,16 @@ from pathlib import Path
 
 from .host import CACHE, LAB_SOURCE, LabError, architecture, prepare_cache, progress, run
 
-SUITE = "trixie"
-PACKAGES = (
+CURRENT, OLD = "trixie", "bullseye"
+FOR_LEASES = (
     *("systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "udev", "sudo", "openssh-server"),
     *("iproute2", "procps", "psmisc", "kmod", "e2fsprogs", "initramfs-tools", "busybox-static", "hyperfine"),
-    *("python3", "python3-apt", "python3-yaml", "python3-docker", "python3-jmespath"),
-    *("docker.io", "docker-cli", "iptables", "podman", "crun", "openocd", "openfpgaloader", "usbutils"),
+    *("python3", "python3-apt", "python3-yaml", "python3-jmespath", "openocd", "usbutils"),
 )
+PACKAGES = {
+    CURRENT: (*FOR_LEASES, "openfpgaloader", "python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun"),
+    OLD: tuple(name for name in FOR_LEASES if name != "hyperfine"),
+}
 OVERLAY = LAB_SOURCE / "rootfs"
 CONFIGURE = LAB_SOURCE / "configure-image.sh"
 
@@ -32,29 +35,29 @@ class Image:
         return next((self.rootfs / "boot").glob(f"{name}-*"))
 
 
-def cached_image() -> Image:
+def cached_image(suite: str) -> Image:
     prepare_cache()
-    image = Image(CACHE / f"image-{_recipe_digest()}")
+    image = Image(CACHE / f"image-{_recipe_digest(suite)}")
     with (CACHE / "build.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.directory.exists():
             draft = Image(CACHE / "draft")
             shutil.rmtree(draft.directory, ignore_errors=True)
-            _build(draft, lock.fileno())
+            _build(draft, suite, lock.fileno())
             draft.directory.rename(image.directory)
     return image
 
 
-def _recipe_digest() -> str:
-    digest = hashlib.sha256(repr((SUITE, PACKAGES, architecture())).encode())
+def _recipe_digest(suite: str) -> str:
+    digest = hashlib.sha256(repr((suite, PACKAGES[suite], architecture())).encode())
     for path in [CONFIGURE, *sorted(OVERLAY.rglob("*"))]:
         if path.is_file():
             digest.update(bytes(path.relative_to(LAB_SOURCE)) + path.read_bytes())
     return digest.hexdigest()[:12]
 
 
-def _build(image: Image, lock: int) -> None:
-    progress(f"Building the lab's Debian {SUITE} image in {CACHE} (once; a few minutes, 2 GB)")
+def _build(image: Image, suite: str, lock: int) -> None:
+    progress(f"Building the lab's Debian {suite} image in {CACHE} (once; a few minutes, 2 GB)")
     image.directory.mkdir(mode=0o700)
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", image.key)
     overlay, key, configure = (shlex.quote(str(path)) for path in (OVERLAY, image.key.with_suffix(".pub"), CONFIGURE))
@@ -62,13 +65,15 @@ def _build(image: Image, lock: int) -> None:
         # Its mounts and processes end with the namespaces, and those with us.
         *("setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"),
         *("mmdebstrap", "--mode=root", "--variant=apt", f"--architectures={architecture()}"),
-        "--include=" + ",".join([*PACKAGES, f"linux-image-{architecture()}"]),
+        "--include=" + ",".join([*PACKAGES[suite], f"linux-image-{architecture()}"]),
+        # A release that has reached its end of life gets no fresh signatures.
+        *(['--aptopt=Acquire::Check-Valid-Until "false"'] if suite == OLD else []),
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
         f'--essential-hook=tar -C {overlay} --owner=0 --group=0 --mode=u=rwX,go=rX -c . | tar -C "$1" -x',
         f'--customize-hook=install -D -m 600 {key} "$1/root/.ssh/authorized_keys"',
         f'--customize-hook=chroot "$1" sh <{configure}',
-        *(SUITE, str(image.rootfs)),
+        *(suite, str(image.rootfs)),
         *os.environ.get("BENCHLEASE_LAB_MIRROR", "").split(),
     ]
     if subprocess.run(command, stdin=subprocess.DEVNULL, pass_fds=[lock], umask=0o022, check=False).returncode:

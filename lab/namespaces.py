@@ -54,7 +54,7 @@ class NamespaceBench(Bench):
             os.kill(pid, POWER_OFF)
             wait_until(lambda: not cgroup.is_populated(str(self.cgroup)), f"{self.name} to shut down")
         self.power_off()
-        self.boot(cached_image())
+        self.boot(cached_image(self.suite))
 
     def power_off(self) -> None:
         wait_until(lambda: cgroup.destroy(str(self.cgroup), seconds=1), f"the processes of {self.name} to end")

@@ -18,9 +18,9 @@ def open_command(path: str) -> str:
     return f"{{ (: <{path}) && echo {OPENS}; }} 2>&1 | sed 's/.*: //'"
 
 
-def rogue_loop(path: str) -> str:
-    """A shell command that tries the path until a file named `stop` appears, then says how often it opened."""
-    attempt = f"true 2>/dev/null <{path} && n=$((n + 1))"
+def rogue_loop(*paths: str) -> str:
+    """A shell command that tries the paths until a file named `stop` appears, then says how often one opened."""
+    attempt = "; ".join(f"true 2>/dev/null <{path} && n=$((n + 1))" for path in paths)
     return f'(n=0; until [ -e stop ]; do {attempt}; done; rm stop; echo "opened $n times")'
 
 

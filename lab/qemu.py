@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .bench import Bench
 from .host import LabError, architecture, run, wait_until
-from .image import Image
+from .image import OLD, Image
 
 # Program and machine options, then the console's name.
 MACHINES = {
@@ -18,8 +18,13 @@ MACHINES = {
 CABLES = (1, 2)
 
 
-def _cable(number: int) -> str:
-    return f"usb-serial,id=cable{number},port={number},chardev=wire{number},serial=LAB000{number},always-plugged=on"
+def _serial(cable: int) -> str:
+    return f"LAB000{cable}"
+
+
+def _cable(number: int, serial: str | None = None) -> str:
+    device = f"usb-serial,id=cable{number},port={number},chardev=wire{number}"
+    return f"{device},serial={serial or _serial(number)},always-plugged=on"
 
 
 class QemuBench(Bench):
@@ -61,15 +66,19 @@ class QemuBench(Bench):
 
     def unplug(self, cable: int) -> None:
         self._command(f"device_del cable{cable}")
-        self.run(f"udevadm wait --removed --timeout 60 {self.tty(cable)}")
+        self.settle(f"! test -e /sys/bus/usb/devices/*-{cable}")
 
-    def plug(self, cable: int) -> None:
-        self._command(f"device_add {_cable(cable)}")
-        self.run(f"udevadm wait --timeout 60 {self.tty(cable)}")
+    def plug(self, cable: int, serial: str | None = None) -> None:
+        """With another `serial`, it is another cable in that port, or the same after a firmware load."""
+        self._command(f"device_add {_cable(cable, serial)}")
+        self.settle(f"test -e {self.tty(cable, serial)}")
+
+    def settle(self, condition: str) -> None:
+        self.run(f"timeout 60 sh -c 'until {condition}; do sleep 0.1; done' && udevadm settle")
 
     @staticmethod
-    def tty(cable: int) -> str:
-        return f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_LAB000{cable}-if00-port0"
+    def tty(cable: int, serial: str | None = None) -> str:
+        return f"/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_{serial or _serial(cable)}-if00-port0"
 
     def _pid(self) -> int | None:
         try:
@@ -91,3 +100,10 @@ class QemuBench(Bench):
         if "error" in reply or reply["return"].startswith("Error"):
             raise LabError(f"QEMU refused {line!r}: {reply}")
         return str(reply["return"])
+
+
+class OldQemuBench(QemuBench):
+    """Debian 11, with Linux 5.10 and Python 3.9. It has no containers."""
+
+    kind = "qemu-old"
+    suite = OLD
