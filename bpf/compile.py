@@ -21,13 +21,30 @@ BPF_PSEUDO_MAP_FD = 1
 
 
 def generate() -> str:
-    from bcc import BPF
-
     with tempfile.TemporaryDirectory() as headers:
         _merge_headers(Path(headers))
         os.environ["BCC_KERNEL_SOURCE"] = headers
-        module = BPF(text=SOURCE.read_bytes())
-    declared = re.findall(r"^BPF_HASH\((\w+)", SOURCE.read_text(), re.MULTILINE)
+        (maps, full), (basic_maps, basic) = _compile("-DHAS_TASK_HELPERS"), _compile()
+    if maps != basic_maps:
+        sys.exit("Both variants must use the same maps, in the same order")
+    return (
+        '"""Generated from bpf/guard.c by bpf/compile.py. Do not edit."""\n\n'
+        f'SOURCE_SHA256 = "{hashlib.sha256(SOURCE.read_bytes()).hexdigest()}"\n\n'
+        "# Type, key size, value size, entries and flags, in the order of first use.\n"
+        f"MAPS = {{\n{maps}}}\n\n"
+        "# Each instruction, and the map whose descriptor the loader puts into it.\n"
+        f"FULL = (\n{full})\n\n"
+        "# Without HAS_TASK_HELPERS.\n"
+        f"BASIC = (\n{basic})\n"
+    )
+
+
+def _compile(*flags: str) -> tuple[str, str]:
+    """The lines of the maps, and those of the instructions."""
+    from bcc import BPF
+
+    module = BPF(text=SOURCE.read_bytes(), cflags=list(flags))
+    declared = re.findall(r"(\w+)\.lookup\(", SOURCE.read_text())
     names = {module[name.encode()].map_fd: name for name in declared}
     code = module.dump_func(b"guard")
 
@@ -50,14 +67,7 @@ def generate() -> str:
         f'    "{name}": ({t.ttype}, {len(bytes(t.Key()))}, {len(bytes(t.Leaf()))}, {t.max_entries}, {t.flags}),\n'
         for name, t in used.items()
     ]
-    return (
-        '"""Generated from bpf/guard.c by bpf/compile.py. Do not edit."""\n\n'
-        f'SOURCE_SHA256 = "{hashlib.sha256(SOURCE.read_bytes()).hexdigest()}"\n\n'
-        "# Type, key size, value size, entries and flags, in the order of first use.\n"
-        f"MAPS = {{\n{''.join(maps)}}}\n\n"
-        "# Each instruction, and the map whose descriptor the loader puts into it.\n"
-        f"INSTRUCTIONS = (\n{''.join(instructions)})\n"
-    )
+    return "".join(maps), "".join(instructions)
 
 
 def _merge_headers(into: Path) -> None:

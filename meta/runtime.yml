@@ -6,4 +6,6 @@ action_groups:
     - docker_gpu_sandbox
     - docker_gpu_sandbox_exec
     - gpu_sandbox_host_setup
+    - lease
     - lease_confine_setup
+    - lease_info

@@ -1,5 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.cdi_cases", "tests.sandboxes")
+pytest.register_assert_rewrite("tests.cdi_cases", "tests.sandboxes", "tests.leases")
 
+from tests.leases import no_lease_is_left  # noqa: E402, F401
 from tests.sandboxes import nothing_is_left  # noqa: E402, F401

@@ -15,8 +15,8 @@ author: The benchlease.confine maintainers
 extends_documentation_fragment:
   - benchlease.confine.common
 requirements:
-  - /usr/bin/python3 (3.9 or later), sudo, systemd and cgroup v2
-  - Linux 6.1 or later, for the guard
+  - /usr/bin/python3 (3.9 or later), sudo and systemd
+  - Linux 5.10 or later and cgroup v2, for the guard
 attributes:
   check_mode:
     description: Reports what would change, and changes nothing.
@@ -26,9 +26,11 @@ attributes:
     support: full
 options:
   state:
-    description: V(absent) removes everything, the ledger included.
+    description:
+      - V(detached) keeps the files and takes the guard off, so leases are advisory until V(present) again.
+      - V(absent) removes everything, the ledger included.
     type: str
-    choices: [present, absent]
+    choices: [present, detached, absent]
     default: present
   targets:
     description:
@@ -36,6 +38,7 @@ options:
       - C(usb) lists cables by C(serial), C(port) or C(id), and covers every device node of each.
       - C(devices) lists device nodes, or links to them, under /dev.
       - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
+      - C(users) narrows O(users) for one target. With C(require_lease), it is closed to everyone while nobody holds it.
     type: dict
     default: {}
   users:
@@ -44,7 +47,7 @@ options:
     elements: str
     default: []
   admins:
-    description: Who may take leases and also release other people's, as user names or C(%group).
+    description: Who may take leases and also end others', drain targets and jump the queue, as user names or C(%group).
     type: list
     elements: str
     default: []
@@ -52,8 +55,20 @@ options:
     description: Fail where the guard can't be attached. With V(false), leases there are advisory.
     type: bool
     default: true
+  attach_cgroup:
+    description: Guard only the processes in this cgroup, such as V(/user.slice). All others can open leased devices.
+    type: str
+    default: /
+  exempt_units:
+    description: System services that are never denied, reported or evicted.
+    type: list
+    elements: str
+    default: [systemd-udevd.service, nvidia-persistenced.service]
+  max_duration:
+    description: The longest that a lease may last, such as V(8h). Its processes are then killed. By default no limit.
+    type: str
   force:
-    description: Remove a target even while it is leased, which ends the lease and kills its processes.
+    description: Go on although a lease would lose the guard, or would end, which kills its processes.
     type: bool
     default: false
 """
@@ -72,11 +87,15 @@ RETURN = r"""
 mode:
   description: V(kernel) if the guard is attached, else V(advisory).
   type: str
-  returned: when O(state=present)
+  returned: unless O(state=absent)
+guard:
+  description: V(full), or V(basic) on a kernel before 6.1. Null if it isn't attached.
+  type: str
+  returned: unless O(state=absent)
 reason:
   description: Why that mode is in force.
   type: str
-  returned: when O(state=present)
+  returned: unless O(state=absent)
 """
 
 from typing import TYPE_CHECKING
@@ -84,6 +103,7 @@ from typing import TYPE_CHECKING
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._benchlease.install.converge import converge
+from ..module_utils._benchlease.install.settings import DEFAULTS
 from ..module_utils._module import finish
 
 if TYPE_CHECKING:
@@ -91,11 +111,14 @@ if TYPE_CHECKING:
     from ..module_utils._benchlease.cli import command, helper  # noqa: F401
 
 ARGUMENT_SPEC = {
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "state": {"type": "str", "choices": ["present", "detached", "absent"], "default": "present"},
     "targets": {"type": "dict", "default": {}},
     "users": {"type": "list", "elements": "str", "default": []},
     "admins": {"type": "list", "elements": "str", "default": []},
     "require_kernel": {"type": "bool", "default": True},
+    "attach_cgroup": {"type": "str", "default": "/"},
+    "exempt_units": {"type": "list", "elements": "str", "default": DEFAULTS["exempt_units"]},
+    "max_duration": {"type": "str"},
     "force": {"type": "bool", "default": False},
 }
 

@@ -4,11 +4,13 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from lab import playbooks
 from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
+from tests.leases import BOARD, copy_checkout
 
-BOARD = "/dev/lab/kv260"
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
 FILES = "find /etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* -printf '{}' | sort"
@@ -22,9 +24,9 @@ def changes(output):
     return int(re.search(r"changed=(\d+)", output)[1])
 
 
-def setup(bench, **options):
+def setup(bench, *flags, **options):
     defaults = {"users": ["alice", "bob"], "targets": {"kv260": {"devices": [BOARD]}}}
-    return playbooks.task(bench, "lease_confine_setup", defaults | options)
+    return playbooks.task(bench, "lease_confine_setup", defaults | options, *flags)
 
 
 def test_site_checks_converges_and_then_changes_nothing(bare_bench):
@@ -57,7 +59,8 @@ def test_site_checks_converges_and_then_changes_nothing(bare_bench):
 def test_what_ships_is_the_tree_and_drift_is_repaired(bare_bench):
     assert setup(bare_bench)["mode"] == "kernel"
     installed = bare_bench.run("cd /usr/lib/benchlease/*/_benchlease && ls cli/*.py lease/*.py").stdout.split()
-    assert installed == sorted(str(p.relative_to(PACKAGE)) for d in ("cli", "lease") for p in PACKAGE.glob(f"{d}/*.py"))
+    tree = {str(path.relative_to(PACKAGE)) for part in ("cli", "lease") for path in PACKAGE.glob(f"{part}/*.py")}
+    assert set(installed) == tree - {"cli/tasks.py"}
 
     for drift in (
         "rm /sys/fs/bpf/benchlease",
@@ -132,14 +135,60 @@ def test_without_the_guard_nothing_claims_to_be_enforced(bare_bench):
     assert "mode: advisory" in bare_bench.run("benchlease acquire kv260", "alice").stderr
     assert bare_bench.run("benchlease run kv260 -- true", "bob", check=False).returncode == 75
     assert try_open(bare_bench, BOARD, "bob") == OPENS
+    assert "benchlease doctor" in bare_bench.run("benchlease status", "bob").stderr
+    assert bare_bench.run("BENCHLEASE_NO_HINT=1 benchlease status", "bob").stderr == ""
+    bare_bench.run("until ! flock -n /run/lock/benchlease/kv260.lock true; do sleep 0.05; done", "bob")
+    with shell(bare_bench, "bob") as rogue:
+        assert rogue.ask(f"exec 3<{BOARD}; benchlease conflicts --query 'conflicts[0].in_lease'") == "false"
 
 
-def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench):
+def test_detached_keeps_the_files_and_says_that_nothing_is_enforced(bare_bench):
     setup(bare_bench)
-    bare_bench.run("cat >/etc/benchlease/config.json", stdin=(FIXTURES / "config-v1.json").read_text())
+    bare_bench.run("benchlease acquire kv260", "alice")
+    assert setup(bare_bench, state="detached")["code"] == "target_leased"
+    results = [setup(bare_bench, state="detached", force=True) for _ in range(2)]
+    assert [(result["changed"], result["mode"]) for result in results] == [(True, "advisory"), (False, "advisory")]
+    assert "mode: advisory" in bare_bench.run("benchlease status", "bob").stdout
+    assert try_open(bare_bench, BOARD, "bob") == OPENS
+    assert "mode: kernel" in bare_bench.run("benchlease confine setup").stdout
+    assert try_open(bare_bench, BOARD, "bob") == EPERM
+    assert not setup(bare_bench)["changed"]
+
+
+def test_the_command_installs_and_removes_without_ansible(bare_bench):
+    bare = files(bare_bench, "%p\\n")
+    checkout = copy_checkout(bare_bench)
+    saved = f"\ufefftargets:\r\n  kv260: {{devices: [{BOARD}], usb: [{{serial: 0123}}]}}\r\nusers: alice\r\n"
+    install = f"cat >/srv/bench.yml; {checkout} confine install --config /srv/bench.yml"
+    assert "Put it in quotes" in bare_bench.run(install, stdin=saved, check=False).stderr
+    assert "needs_root" in bare_bench.run(f"{checkout} confine install", "alice", check=False).stderr
+    assert "the key users is repeated" in bare_bench.run(install, stdin=f"{saved}users: bob", check=False).stderr
+    saved = saved.replace("0123", "'0123'")
+    assert "would change: guard" in bare_bench.run(f"{install} --check", stdin=saved).stdout
+    assert files(bare_bench, "%p\\n") == bare
+
+    assert "mode: kernel" in bare_bench.run(install, stdin=saved).stdout
+    with shell(bare_bench, "alice", "benchlease run kv260 --"):
+        assert try_open(bare_bench, BOARD, "bob") == EPERM
+    bare_bench.run("chmod 666 /etc/udev/rules.d/99-benchlease.rules")
+    drift = "benchlease confine status --query drift"
+    assert json.loads(bare_bench.run(drift).stdout) == ["/etc/udev/rules.d/99-benchlease.rules"]
+    assert json.loads(bare_bench.run(f"benchlease confine setup >&2; {drift}").stdout) == []
+    assert "mode: advisory" in bare_bench.run("benchlease confine teardown").stdout
+    bare_bench.run("benchlease confine teardown --remove")
+    assert files(bare_bench, "%p\\n") == bare
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, version):
+    setup(bare_bench)
+    bare_bench.run("cat >/etc/benchlease/config.json", stdin=(FIXTURES / f"config-v{version}.json").read_text())
     restore = "import sqlite3, sys; sqlite3.connect('ledger.sqlite3').executescript(sys.stdin.read())"
-    stored = (FIXTURES / "ledger-v1.sql").read_text()
+    stored = (FIXTURES / f"ledger-v{version}.sql").read_text()
     bare_bench.run(f'cd /var/lib/benchlease && rm ledger.sqlite3 && python3 -c "{restore}"', stdin=stored)
+    before = bare_bench.run("sha256sum /var/lib/benchlease/*").stdout
+    setup(bare_bench, "--check")
+    assert bare_bench.run("sha256sum /var/lib/benchlease/*").stdout == before
     assert try_open(bare_bench, BOARD, "bob") == OPENS
 
     bare_bench.reboot()
@@ -152,3 +201,7 @@ def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench):
         assert lease.ask(open_command(BOARD)) == OPENS
     (target,) = json.loads(bare_bench.run("benchlease status --json").stdout)["targets"]
     assert (target["tags"], target["lease"]["label"], target["lease"]["purpose"]) == (["zynqmp"], "nightly", "bring-up")
+    assert "holding kv260 until" in bare_bench.run("benchlease renew kv260", "alice").stderr
+    if version > 1:
+        assert (target["drain"]["reason"], target["users"]) == ("new fan", ["alice"])
+        assert bare_bench.run("benchlease log --query 'log[0].event'").stdout == "leased\n"

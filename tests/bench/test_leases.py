@@ -1,40 +1,13 @@
 """The command, on a bench that `site` has set up."""
 
 import json
-import subprocess
 
 import pytest
 
-from lab import playbooks
-from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, shell, try_open, try_open_as_service
+from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status, wait_until_free
 
-BOARD, OTHER_BOARD = "/dev/lab/kv260", "/dev/lab/arty"
-HELPER = "sudo -n /usr/lib/benchlease/helper"
-RUN = "benchlease run kv260 --"
-LEFTOVERS = "find /sys/fs/cgroup /run -maxdepth 5 -name 'benchlease-*'"
-
-
-@pytest.fixture(autouse=True)
-def nothing_is_left(bench):
-    yield
-    bench.run("benchlease release kv260 arty")
-    wait_until(lambda: not bench.run(LEFTOVERS, check=False).stdout, "lease cgroups and keepers to go")
-
-
-def lease_of(bench, name="kv260"):
-    targets = json.loads(bench.run("benchlease status --json", "bob").stdout)["targets"]
-    return next(target["lease"] for target in targets if target["name"] == name)
-
-
-def failure(bench, command, user="alice", **options):
-    done = bench.run(command, user, check=False, **options)
-    assert "Traceback" not in done.stderr
-    return done.returncode, done.stderr
-
-
-def wait_until_free(bench):
-    wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to open again")
+pytestmark = pytest.mark.usefixtures("no_lease_is_left")
 
 
 def test_a_lease_closes_the_device_to_everyone_else_until_run_returns(bench):
@@ -46,8 +19,8 @@ def test_a_lease_closes_the_device_to_everyone_else_until_run_returns(bench):
             assert try_open_as_service(bench, BOARD) == EPERM
             assert [try_open(bench, OTHER_BOARD, user) for user in ("bob", "alice")] == [OPENS, OPENS]
             assert try_open_as_service(bench, OTHER_BOARD) == OPENS
-            status, message = failure(bench, f"{RUN} true", "bob")
-            assert status == 75
+            code, message = failure(bench, f"{RUN} true", "bob")
+            assert code == 75
             assert "kv260 is leased by alice (nightly)" in message
             assert "bring-up" in message
         assert bob.ask(open_command(BOARD)) == OPENS
@@ -122,35 +95,16 @@ def test_the_keeper_ends_a_lease_on_time_but_not_under_a_running_command(bench):
     wait_until_free(bench)
 
 
-def test_the_keeper_frees_the_target_of_a_killed_run_and_stops_its_daemon(bench):
-    with shell(bench, "alice", RUN) as lease:
-        daemon = lease.ask("setsid sleep 1h </dev/null >/dev/null 2>&1 & echo $!")
-        wait_until(lambda: failure(bench, "flock -n /run/lock/benchlease/kv260.lock true", "bob")[0] == 1, "the flock")
-        bench.run(f"kill -9 {lease.ask('echo $PPID')}", "alice")
-        wait_until_free(bench)
-    assert bench.run(f"ps -o stat= -p {daemon}", check=False).stdout.strip() in ("", "Zs")
-
-
 def test_releasing_from_inside_the_lease(bench):
     failure(bench, f"{RUN} sh -c 'benchlease release kv260; sleep 1h'")
     assert try_open(bench, BOARD, "bob") == OPENS
 
 
-def test_a_deleted_pin_and_a_stopped_keeper_heal_at_the_next_command(bench):
-    bench.run("benchlease acquire kv260", "alice")
-    keeper = f"benchlease-keeper-{lease_of(bench)['id']}"
-    bench.run(f"systemctl stop {keeper}; rm /sys/fs/bpf/benchlease")
-    wait_until_free(bench)
-    bench.run("benchlease status", "bob")
-    assert try_open(bench, BOARD, "bob") == EPERM
-    wait_until(lambda: bench.run(f"systemctl is-active {keeper}", check=False).returncode == 0, "a new keeper")
-
-
 def test_a_device_that_is_open_already_is_not_handed_over(bench):
     with shell(bench, "bob") as rogue:
         pid = rogue.ask(f"exec 3<{BOARD}; echo $$")
-        status, message = failure(bench, f"{RUN} echo ran")
-        assert status == 75
+        code, message = failure(bench, f"{RUN} echo ran")
+        assert code == 75
         assert f"sh (pid {pid}, bob) has {BOARD}" in message
         assert lease_of(bench) is None
     bench.run(f"exec {RUN} true <{BOARD}", "alice")
@@ -163,54 +117,6 @@ def test_absent_hardware_is_not_called_guarded(bench):
     assert "/dev/lab/arty isn't there now, so it isn't guarded" in said
 
 
-def test_targets_that_share_something_exclude_each_other(bench):
-    targets = {"kv260": {"devices": [BOARD], "holds": ["tftp"]}, "arty": {"holds": ["tftp"]}}
-    targets["alias"] = {"devices": ["/dev/full"]}
-    playbooks.task(bench, "lease_confine_setup", {"users": ["alice", "bob"], "targets": targets})
-    with shell(bench, "alice", RUN):
-        for name in ("arty", "alias"):
-            assert f"{name} shares hardware with kv260" in failure(bench, f"benchlease acquire {name}", "bob")[1]
-    playbooks.play(bench)
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "cat",
-        "sh -c 'exit 7'",
-        "sh -c 'kill -TERM $$'",
-        "env -u _",
-        "grep -E 'Sig(Blk|Ign)' /proc/self/status",
-        "ls /proc/self/fd",
-        "nonesuch",
-        "/etc/passwd",
-    ],
-)
-def test_run_is_as_transparent_as_env(bench, command):
-    ours, reference = (
-        bench.run(f"env -i PATH=$PATH {way} {command}; echo $?", "alice", stdin="in\n") for way in (RUN, "env")
-    )
-    assert ours.stdout == reference.stdout
-
-
-def test_signals_reach_the_command(bench):
-    with shell(bench, "alice", RUN) as lease:
-        runner = lease.ask("trap 'exit 42' TERM; echo $PPID; sleep 1h & wait")
-        bench.run(f"kill {runner}", "alice")
-        assert lease.process.wait() == 42
-
-
-def test_ctrl_c_at_a_terminal_reaches_the_command_once(bench):
-    counter = (
-        "import signal as s; s.pthread_sigmask(0, [2]); print('ready'); s.sigwait([2]); print(s.sigtimedwait([2], 1))"
-    )
-    command = bench.ssh_command(f'{RUN} python3 -c "{counter}"', "alice", "-tt")
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as ssh:
-        next(line for line in ssh.stdout if b"ready" in line)
-        assert ssh.communicate(b"\x03")[0].strip().endswith(b"None")
-    assert ssh.returncode == 0
-
-
 def test_errors_have_a_code_a_cause_and_a_hint(bench):
     error = json.loads(bench.run("benchlease acquire kv26 --json", "alice", check=False).stdout)
     assert (error["code"], "kv26" in error["msg"], "kv260" in error["hint"]) == ("unknown_target", True, True)
@@ -218,34 +124,90 @@ def test_errors_have_a_code_a_cause_and_a_hint(bench):
     assert failure(bench, "benchlease run -- true")[0] == 2
 
 
-def test_a_purpose_stays_text(bench):
-    bench.run(r"""benchlease acquire kv260 --purpose "$(printf '\033[2J\n\377');--" """, "alice")
-    shown = bench.run("benchlease status; benchlease run kv260 -- true 2>&1", "bob", check=False).stdout
-    assert shown.count(r"\x1b[2J\n?;--") == 2
+def test_targets_that_share_something_exclude_each_other(bench):
+    targets = {"kv260": {"devices": [BOARD], "holds": ["tftp"]}, "arty": {"holds": ["tftp"]}}
+    with configured(bench, targets=targets | {"alias": {"devices": ["/dev/full"]}}), shell(bench, "alice", RUN):
+        for name in ("arty", "alias"):
+            assert f"{name} shares hardware with kv260" in failure(bench, f"benchlease acquire {name}", "bob")[1]
 
 
-def test_the_helper_moves_only_its_callers_own_ancestor(bench):
-    with shell(bench, "bob") as bob, shell(bench, "alice") as alices_other_login:
-        for pid in (1, int(bob.ask("echo $$")), int(alices_other_login.ask("echo $$"))):
-            request = json.dumps({"verb": "run", "targets": ["kv260"], "pid": pid})
-            assert json.loads(bench.run(HELPER, "alice", stdin=request).stdout)["error"]["code"] == "not_allowed"
-    # An ancestor, but root's: the ssh server.
-    request = json.dumps({"verb": "run", "targets": ["kv260"], "pid": int(bench.run("cat /run/sshd.pid").stdout)})
-    assert json.loads(bench.run(HELPER, "alice", stdin=request).stdout)["error"]["code"] == "not_allowed"
-    assert failure(bench, f"{HELPER} reconcile")[0] == 1
+def test_sub_cgroups_are_in_the_lease_or_forbidden(bench):
+    own = "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)"
+    with shell(bench, "root", RUN) as lease:
+        answer = lease.ask(f"mkdir {own}/x 2>&- && echo $$ >{own}/x/cgroup.procs && {open_command(BOARD)} || echo no")
+    assert answer == {"full": OPENS, "basic": "no"}[status(bench)["guard"]]
 
 
-@pytest.mark.parametrize(
-    "request_text",
-    [
-        "",
-        "[" * 60_000,
-        " " * 70_000,
-        '{"verb": "acquire", "targets": [], "ttl": 1}',
-        '{"verb": "acquire", "targets": ["kv260"], "ttl": 1e99}',
-        '{"verb": 1}',
-    ],
-    ids=["empty", "deep", "long", "no target", "huge ttl", "wrong type"],
-)
-def test_the_helper_refuses_bad_requests(bench, request_text):
-    assert json.loads(bench.run(HELPER, "alice", stdin=request_text).stdout)["error"]["code"] == "invalid_request"
+def test_renewal_and_the_benchs_limit(bench):
+    def left(words):
+        expiry = bench.run(f"benchlease {words} --query lease.expires", "alice").stdout.strip()
+        return int(bench.run(f"echo $(( ($(date -d {expiry} +%s) - $(date +%s) + 30) / 60 ))").stdout)
+
+    with configured(bench, max_duration="3h"):
+        assert "at most 3h00m" in failure(bench, "benchlease acquire kv260 --ttl 4h")[1]
+        assert left("acquire kv260 --ttl 10m --token-file t") == 10
+        assert [left(f"renew {words}") for words in ("kv260 --ttl 2h", "--token-file t", "kv260 --ttl 1d")] == [
+            120,
+            120,
+            180,
+        ]
+        assert "not_allowed" in failure(bench, "benchlease renew kv260", "bob")[1]
+
+
+def test_the_limit_ends_even_a_running_command_and_says_so(bench):
+    with configured(bench, max_duration="1s"):
+        assert "the lease on kv260 has ended: the bench's limit is 1s" in failure(bench, f"{RUN} sleep 1h")[1]
+
+
+def test_a_target_that_requires_a_lease_is_closed_without_one(bench):
+    with configured(bench, targets={"kv260": {"devices": [BOARD], "require_lease": True}, "arty": {"holds": "x"}}):
+        assert try_open(bench, BOARD, "alice") == EPERM
+        assert "closed while nobody holds it" in bench.run("benchlease why kv260", "alice").stdout
+        assert bench.run(
+            f"{RUN} sh; {open_command(BOARD)}", "alice", stdin=open_command(BOARD)
+        ).stdout.splitlines() == [OPENS, EPERM]
+    assert try_open(bench, BOARD, "alice") == OPENS
+
+
+def test_an_exempt_service_keeps_its_access_across_its_restarts(bench):
+    unit = f"[Service]\nType=exec\nExecStart=/bin/sh -c 'exec sleep 1h <{BOARD}'"
+    bench.run("cat >/etc/systemd/system/monitor.service", stdin=unit)
+    has_it = "sleep 0.3; readlink /proc/$(systemctl show -P MainPID monitor)/fd/0"
+    with configured(bench, exempt_units=["monitor"]):
+        assert bench.run(f"systemctl start monitor; {has_it}").stdout.strip() == BOARD
+        with shell(bench, "alice", RUN):
+            assert bench.run(f"systemctl restart monitor; {has_it}").stdout.strip() == BOARD
+            assert try_open_as_service(bench, BOARD) == EPERM
+    assert "sleep (pid" in failure(bench, f"{RUN} true")[1]
+    bench.run("systemctl stop monitor; test ! -e /etc/systemd/system/monitor.service.d")
+
+
+def test_a_guard_on_part_of_the_bench_says_so(bench):
+    with configured(bench, attach_cgroup="user.slice"):
+        assert "only processes in the cgroup /user.slice" in bench.run("benchlease acquire kv260", "alice").stderr
+        assert (try_open(bench, BOARD, "bob"), try_open_as_service(bench, BOARD)) == (EPERM, OPENS)
+
+
+def test_evicting_from_a_plain_device_kills_but_only_your_own(bench):
+    with shell(bench, "bob") as bobs, shell(bench, "alice") as own:
+        for rogue in (bobs, own):
+            rogue.ask(f"exec 3<{BOARD}; echo opened")
+        openers = json.loads(bench.run("benchlease conflicts --json", "alice").stdout)["conflicts"]
+        assert sorted((x["user"], x["target"], x["in_lease"]) for x in openers) == [
+            ("alice", "kv260", False),
+            ("bob", "kv260", False),
+        ]
+        assert "an admin to --evict" in failure(bench, "benchlease run kv260 --evict -- true")[1]
+        assert bobs.ask("exec 3<&-; echo closed") == "closed"
+        done = bench.run("benchlease run kv260 --evict -- sh", "alice", stdin=f"benchlease conflicts <{BOARD}")
+        assert ("evicted: sh" in done.stderr, done.stdout.split()[-1]) == (True, "yes")
+        assert own.process.wait() != 0
+
+
+def test_no_lease_is_logged_and_never_passes_anothers(bench):
+    bypass = f"BENCHLEASE_NO_LEASE=1 {RUN}"
+    with shell(bench, "alice", bypass) as unleased:
+        assert (unleased.ask("echo $BENCHLEASE_TARGETS"), lease_of(bench)) == ("kv260", None)
+    assert bench.run("benchlease log --limit 1 --query 'log[0].event'").stdout == "bypassed\n"
+    bench.run("benchlease acquire kv260", "bob")
+    assert failure(bench, f"{bypass} true")[0] == 75

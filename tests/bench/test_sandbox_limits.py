@@ -7,6 +7,7 @@ LIMITS = {"memory": "64M", "cpus": 1.5, "pids_limit": 16}
 
 
 def test_they_reach_the_kernel(qemu_bench):
+    qemu_bench.run("lab-import-busybox")
     script = [
         *map(open_command, ("/dev/gpu0", OUTSIDE_POLICY)),
         "cat /sys/bus/pci/devices/*00.0/class",

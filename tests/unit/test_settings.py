@@ -1,8 +1,11 @@
 """What operators and users type."""
 
+import shlex
+
 import pytest
 
 from plugins.module_utils._benchlease.cli.arguments import parse
+from plugins.module_utils._benchlease.cli.verbs import VERBS
 from plugins.module_utils._benchlease.errors import BenchleaseError
 from plugins.module_utils._benchlease.install.settings import checked_config, unknown_accounts
 
@@ -14,6 +17,7 @@ def config(targets=None, users=()):
 def test_single_values_and_stray_spaces_are_taken():
     given = {"kv260": {"usb": {"serial": " 0123 "}, "devices": "/dev//ttyUSB9", "tags": None}}
     expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
+    expected |= {"users": [], "require_lease": False}
     assert config(given)["targets"] == {"kv260": expected}
 
 
@@ -29,6 +33,7 @@ def test_single_values_and_stray_spaces_are_taken():
         ({"a": {"devices": ["/dev/../etc/passwd"]}}, "isn't a device node"),
         ({"a": {"devices": ["/dev/shm"]}}, "isn't a device node"),
         ({"a": {"tags": ["x"]}}, "nothing to lease"),
+        ({"a": {"holds": ["x"], "require_lease": "maybe"}}, "true or false"),
         ({"a": None}, "targets.a"),
         ({"../a": {"holds": ["x"]}}, "'../a' isn't valid"),
         ({"a": {"holds": ["x"]}, "A": {"holds": ["y"]}}, "differ only in case"),
@@ -45,6 +50,27 @@ def test_a_bad_target_is_refused_with_its_cause(targets, cause):
 def test_an_account_cannot_carry_sudoers_syntax(name):
     with pytest.raises(BenchleaseError, match="users"):
         config(users=[name])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_duration": 3600}, "with a unit"),
+        ({"exempt_units": ["../x"]}, "exempt_units"),
+        ({"exempt_units": ["user.slice"]}, "isn't one service"),
+        ({"attach_cgroup": "/no/such.slice"}, "there is no cgroup"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cause(options, cause):
+    with pytest.raises(BenchleaseError, match=cause):
+        checked_config(options)
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_example_in_the_help_parses(verb):
+    for example in VERBS[verb].examples:
+        words, _, command = example.partition(" >")[0].partition(" -- ")
+        assert parse(shlex.split(words), command.split()).verb == verb
 
 
 def test_a_misspelled_account_is_pointed_out():
@@ -65,7 +91,11 @@ def test_durations(text, seconds):
         (["acquire", "kv260", "--ttl", "30"], [], "with a unit"),
         (["run", "kv260", "openocd"], [], "put it after --"),
         (["acquire", "kv260"], ["true"], "takes no command"),
-        (["statsu"], [], "invalid choice"),
+        (["statsu"], [], "no verb"),
+        (["acquire"], [], "name a target"),
+        (["acquire", "kv260", "--tag", "x"], [], "either"),
+        (["acquire", "kv260", "--count", "2"], [], "goes with --tag"),
+        (["status", "--query", "a["], [], "--query"),
     ],
 )
 def test_usage_errors(words, command, cause):

@@ -50,9 +50,9 @@ def test_documentation_matches_the_argument_spec(name):
         documentation["options"] |= yaml.safe_load(getattr(ModuleDocFragment, part))["options"]
     for option, spec in module.ARGUMENT_SPEC.items():
         documented = documentation["options"].pop(option)
-        fallback = {"fallback": spec["fallback"]} if "fallback" in spec else {}
-        assert as_argument_spec({option: documented})[option] | fallback == spec
-        assert not fallback or f"E({spec['fallback'][1][0]})" in str(documented["description"])
+        unwritten = {key: spec[key] for key in ("fallback", "no_log") if key in spec}
+        assert as_argument_spec({option: documented})[option] | unwritten == spec
+        assert "fallback" not in spec or f"E({spec['fallback'][1][0]})" in str(documented["description"])
     assert documentation["options"] == {}
 
 
@@ -71,4 +71,4 @@ def test_the_action_group_has_every_module():
 def test_the_role_has_a_variable_for_each_option(role):
     options = importlib.import_module(f"plugins.modules.{role}_setup").ARGUMENT_SPEC
     defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
-    assert defaults == {f"{role}_{name}": option["default"] for name, option in options.items()}
+    assert defaults == {f"{role}_{name}": option.get("default") for name, option in options.items()}

@@ -6,6 +6,9 @@
     users: "{{ lease_confine_users }}"
     admins: "{{ lease_confine_admins }}"
     require_kernel: "{{ lease_confine_require_kernel }}"
+    attach_cgroup: "{{ lease_confine_attach_cgroup }}"
+    exempt_units: "{{ lease_confine_exempt_units }}"
+    max_duration: "{{ lease_confine_max_duration | default('', true) }}"
     force: "{{ lease_confine_force }}"
   become: true
   register: lease_confine_result

@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import argparse
-import re
+import os
 
 from ..errors import BenchleaseError
+from ..lease import durations
+from . import output
+from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-EXAMPLES = """examples:
+OVERVIEW = """usage: benchlease VERB ...
+
+Lease lab hardware. While you hold it, the kernel refuses everyone else.
+
+verbs:
+{verbs}
+examples:
   benchlease run kv260 --purpose bring-up -- openocd -f board.cfg
 
   export BENCHLEASE_TOKEN=$(benchlease acquire kv260 --ttl 2h)
   benchlease run -- vivado
   benchlease release
 
-  benchlease sandbox exec trainer -- nvidia-smi
-  benchlease sandbox why trainer /data/model.bin
-"""
-SUMMARIES = {
-    "run": "run a command while holding targets, or inside the token's lease",
-    "acquire": "hold targets for a time, and print the lease's token",
-    "release": "end the token's lease, or the leases on the named targets",
-    "status": "show who holds what",
-    "sandbox exec": "run a command in a sandbox, confined as its workload is",
-    "sandbox why": "say which of a sandbox's rules allow a path, or that none does",
-}
-UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+For a verb's options: benchlease VERB --help"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,64 +35,74 @@ class _Parser(argparse.ArgumentParser):
         raise BenchleaseError("usage", message, f"See: {self.prog} --help")
 
 
-def duration(text: str) -> int:
-    part = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhd]) ?"
-    if not re.fullmatch(f"(?:{part})+", text.strip().lower()):
-        raise argparse.ArgumentTypeError(f"{text!r} isn't a duration with a unit, such as 90s, 10m, 1h30m or 2d")
-    return round(sum(float(number) * UNIT_SECONDS[unit] for number, unit in re.findall(part, text.lower())))
+def _duration(text: str) -> int:
+    try:
+        return durations.seconds_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def _lease_options(parser: _Parser, verb: str) -> None:
-    if verb != "status":
-        parser.add_argument("targets", metavar="TARGET", nargs="+" if verb == "acquire" else "*")
-        parser.add_argument("--token-file", metavar="FILE", help="keep the token here instead of in BENCHLEASE_TOKEN")
-    if verb in ("run", "acquire"):
-        parser.add_argument("--purpose", metavar="TEXT", default="", help="tell others what you are doing")
-        parser.add_argument("--as", dest="label", default="", help="a name to show beside yours, such as a CI job's")
-    if verb == "acquire":
-        parser.add_argument("--ttl", type=duration, default=3600, help="how long to hold them (default: 1h)")
-    if verb == "run":
-        parser.usage = "%(prog)s [TARGET ...] [options] -- COMMAND ..."
+def _layout(prog: str) -> argparse.HelpFormatter:
+    """With a width, since argparse would import shutil to find one."""
+    return argparse.RawDescriptionHelpFormatter(prog, max_help_position=30, width=100)
 
 
-def _sandbox_options(parser: _Parser, verb: str) -> None:
-    parser.add_argument("name", metavar="NAME")
-    if verb == "sandbox why":
-        parser.add_argument("path", metavar="PATH", help="as the workload would write it")
-        return
-    parser.usage = "%(prog)s NAME [options] -- COMMAND ..."
-    variable = "add a variable; without a value, pass on yours"
-    parser.add_argument("-e", "--env", metavar="NAME[=VALUE]", action="append", default=[], help=variable)
-    parser.add_argument("-w", "--workdir", metavar="DIRECTORY", help="start here, not where the workload did")
-    parser.add_argument("--no-tty", action="store_true", help="give it no terminal, even if you have one")
+def _parser(name: str) -> _Parser:
+    verb = VERBS[name]
+    examples = "".join(f"\n  benchlease {example}" for example in verb.examples)
+    operands = [{"[targets]": "[TARGET ...]", "targets": "TARGET ..."}.get(key, key.upper()) for key in verb.takes]
+    usage = ["%(prog)s", *(word for word in operands if word[0] != "-"), "[options]"]
+    usage += ["-- COMMAND ..."] * (name in TAKE_A_COMMAND)
+    parser = _Parser(
+        f"benchlease {name}",
+        " ".join(usage),
+        verb.summary,
+        f"examples:{examples}",
+        allow_abbrev=False,
+        formatter_class=_layout,
+    )
+    for key in (*verb.takes, *EVERYWHERE):
+        settings = {**ARGUMENTS[key], **({"type": _duration} if ARGUMENTS[key].get("type") == "duration" else {})}
+        parser.add_argument(*key.strip("[]").split(","), **settings)
+    return parser
 
 
 def parse(words: list[str], command: list[str]) -> argparse.Namespace:
     """`command` is what followed `--`."""
-    length = 2 if words[:1] == ["sandbox"] else 1
-    verb = " ".join(words[:length])
-    if verb not in SUMMARIES:
-        _explain_verbs(words[:length])
-    parser = _Parser(prog=f"benchlease {verb}", description=SUMMARIES[verb], allow_abbrev=False)
-    (_sandbox_options if length == 2 else _lease_options)(parser, verb)
-    parser.add_argument("--json", action="store_true", help="print results and errors as JSON")
-    takes_command = verb in ("run", "sandbox exec")
-    if takes_command and not command and not {"-h", "--help"} & set(words):
+    words = [*words[1:], "--help"] if words[:1] == ["help"] else words
+    name = named_by(words) or _explain_verbs(words)
+    parser = _parser(name)
+    if name in TAKE_A_COMMAND and not command and not {"-h", "--help"} & set(words):
         parser.error("no command: put it after --")
-    if command and not takes_command:
-        parser.error(f"`{verb}` takes no command")
-    return parser.parse_intermixed_args(words[length:], argparse.Namespace(verb=verb, command=command))
+    if command and name not in TAKE_A_COMMAND:
+        parser.error(f"`{name}` takes no command")
+    if name == "shell":
+        command = [os.environ.get("SHELL") or "/bin/sh"]
+    known = argparse.Namespace(verb=name, family=VERBS[name].family, command=command)
+    options = parser.parse_intermixed_args(words[len(name.split()) :], known)
+    if "tag" in options:
+        _check_wish(parser, options)
+    options.query = options.query and output.compiled(options.query)  # Ahead of anything that can't be taken back.
+    options.json = options.json or bool(options.query)
+    return options
+
+
+def _check_wish(parser: _Parser, options: argparse.Namespace) -> None:
+    if options.tag and options.targets:
+        parser.error("give either targets or --tag")
+    if options.count != 1 and not options.tag:
+        parser.error("--count goes with --tag")
+    if options.verb == "acquire" and not (options.tag or options.targets):
+        parser.error("name a target, or give --tag")
 
 
 def _explain_verbs(words: list[str]) -> NoReturn:
-    verbs = "".join(f"  {verb:14}{summary}\n" for verb, summary in SUMMARIES.items())
-    parser = _Parser(
-        prog="benchlease",
-        description=f"Lease lab hardware. While you hold it, the kernel refuses everyone else.\n\nverbs:\n{verbs}",
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("verb", choices=list(SUMMARIES), help=argparse.SUPPRESS)
-    parser.usage = "%(prog)s VERB ..."
-    parser.parse_args([" ".join(words)] if words and not {"-h", "--help"} & set(words) else ["--help"])
-    raise SystemExit(2)
+    if not words or {"-h", "--help"} & set(words):
+        verbs = "".join(f"  {name:18}{verb.summary}\n" for name, verb in VERBS.items())
+        output.emit(OVERVIEW.format(verbs=verbs))
+        raise SystemExit(0)
+    import difflib
+
+    near = [name for name in VERBS if name.startswith(f"{words[0]} ")] or difflib.get_close_matches(words[0], VERBS, 1)
+    hint = f"Did you mean {' or '.join(near)}?" if near else "See: benchlease --help"
+    raise BenchleaseError("usage", f"there is no verb {' '.join(words[: 2 if len(near) > 1 else 1])!r}", hint)

@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 class Helper:
     def __init__(self) -> None:
+        self.places = locations.in_use()
         self._waiting: spawn.Process | None = None
 
     def start(self) -> spawn.Process:
         """Each request takes a process of its own. This starts the next one ahead of its request."""
-        sudo = ["/usr/bin/sudo", "-n"] if os.geteuid() else []
-        self._waiting = spawn.Process([*sudo, locations.HELPER], locations.SYSTEM_ENVIRONMENT)
+        sudo = ["/usr/bin/sudo", "-n"] if os.geteuid() and not self.places.is_own else []
+        self._waiting = spawn.Process([*sudo, *self.places.helper], self.places.environment)
         return self._waiting
 
     def ask(self, verb: str, **fields: object) -> Reply:
@@ -34,10 +35,16 @@ class Helper:
         if status:
             raise BenchleaseError(
                 "helper_unavailable",
-                f"the root helper didn't run: {errors or f'status {status}'}",
+                f"this bench's helper didn't run for you: {errors or f'status {status}'}",
                 "To use this bench you must be in the role's lease_confine_users, and sudo must work where you are.",
             )
         reply: Reply = json.loads(output)
         if "error" in reply:
             raise BenchleaseError(**reply["error"])
         return reply
+
+    def try_status(self) -> Reply | BenchleaseError:
+        try:
+            return self.ask("status")
+        except BenchleaseError as error:
+            return error

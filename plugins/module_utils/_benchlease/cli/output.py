@@ -1,64 +1,119 @@
-"""What the command prints."""
+"""How the command prints."""
 
 from __future__ import annotations
 
 import json
+import os
 import sys
 
-from ..errors import printable
+from ..errors import BenchleaseError, printable
 from ..kernel import spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..errors import BenchleaseError
+    from argparse import Namespace
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
     from .client import Reply
 
-EXIT_STATUS = {"busy": 75, "device_in_use": 75, "usage": 2, **spawn.EXIT_STATUS}
+EXIT_STATUS = {**dict.fromkeys(("busy", "timeout", "device_in_use", "queue_full"), 75), "usage": 2, **spawn.EXIT_STATUS}
+BOLD, RED, GREEN, YELLOW = 1, 31, 32, 33
+STATE_COLOURS = {"free": GREEN, "ok": GREEN, "leased": YELLOW, "warning": YELLOW, "drained": RED, "failed": RED}
+TIP = "tip: for leases that the kernel enforces, see: benchlease doctor (BENCHLEASE_NO_HINT=1 hides this)"
 
 
-def _emit(text: str) -> None:
+def emit(text: str) -> None:
     sys.stdout.write(text + "\n")
     sys.stdout.flush()
 
 
 def say(line: str) -> None:
-    _emit(printable(line))
+    emit(printable(line))
 
 
 def note(line: str) -> None:
     sys.stderr.write(f"benchlease: {printable(line)}\n")
 
 
-def say_json(value: object) -> None:
-    _emit(json.dumps(value, indent=2))
+def use_site_packages() -> None:
+    """The command starts without them, which is faster. The user's own stay out."""
+    import site
+
+    for directory in site.getsitepackages():
+        site.addsitedir(directory)
+
+
+def compiled(query: str) -> Any:
+    use_site_packages()
+    try:
+        import jmespath
+    except ImportError:
+        raise BenchleaseError("missing_dependency", "--query needs jmespath", "Install python3-jmespath.") from None
+    try:
+        return jmespath.compile(query)
+    except ValueError as error:
+        raise _bad_query(error) from None
+
+
+def _bad_query(error: ValueError) -> BenchleaseError:
+    return BenchleaseError("usage", f"--query: {str(error).splitlines()[0]}", "It takes a JMESPath expression.")
+
+
+def result(options: Namespace, value: Any, as_text: Callable[[Any], object]) -> None:
+    if not options.json:
+        as_text(value)
+        return
+    try:
+        value = options.query.search(value) if options.query else value
+    except ValueError as error:
+        raise _bad_query(error) from None
+    emit(printable(value) if isinstance(value, str) else json.dumps(value, indent=2))
 
 
 def fail(error: BenchleaseError, as_json: bool) -> int:
     if as_json:
-        say_json(error.as_dict())
+        emit(json.dumps(error.as_dict(), indent=2))
     else:
         sys.stderr.write(error.as_lines())
     return EXIT_STATUS.get(error.code, 1)
 
 
-def _mode(reply: Reply) -> str:
-    if reply["mode"] == "kernel":
-        return "kernel (others get EPERM)"
-    return f"advisory (nothing stops others; {reply['reason']})"
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from unicodedata import combining, east_asian_width
+
+    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def note_lease(receipt: Reply) -> None:
-    note(f"holding {', '.join(receipt['lease']['targets'])}; mode: {_mode(receipt)}")
-    for thing in receipt["absent"]:
-        note(f"{thing} isn't there now, so it isn't guarded yet")
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    has_colour = os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells)]
+    lines = []
+    for row in cells:
+        colours = [
+            BOLD if row is cells[0] else STATE_COLOURS.get(c) if h == "STATE" else 0 for h, c in zip(header, row)
+        ]
+        shown = [
+            f"\033[{colour}m{cell}\033[0m" if has_colour and colour else cell for colour, cell in zip(colours, row)
+        ]
+        lines.append("  ".join(text + " " * (width - _width(cell)) for text, cell, width in zip(shown, row, widths)))
+    emit("\n".join(line.rstrip() for line in lines))
 
 
-def say_status(reply: Reply) -> None:
-    say(f"mode: {_mode(reply)}")
-    rows = [("TARGET", "STATE", "HARDWARE", "HOLDER")]
-    for target in reply["targets"]:
-        hardware = ("partly absent" if target["nodes"] else "absent") if target["absent"] else "present"
-        rows.append((target["name"], target["state"], hardware, target["lease"]["summary"] if target["lease"] else ""))
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+def mode_line(reply: Reply) -> str:
+    if reply["mode"] == "advisory":
+        return f"mode: advisory (nothing stops others; {reply['reason']})"
+    limit = "" if reply["reason"].endswith("the cgroup root") else f"; {reply['reason']}"
+    return f"mode: kernel (others get EPERM{limit})"
+
+
+def note_tip(reply: Reply) -> None:
+    if reply["mode"] == "advisory" and not is_set("BENCHLEASE_NO_HINT"):
+        note(TIP)
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "no", "false", "off")

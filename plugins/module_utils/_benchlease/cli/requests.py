@@ -6,15 +6,21 @@ import json
 import os
 import sys
 
-from ..errors import BenchleaseError
-from ..lease import config
+from ..errors import BenchleaseError, printable
+from ..lease import config, durations, holding, inquiries, taking
 from ..lease.caller import Caller
 from ..lease.desk import Desk
-from ..lease.ledger import Ledger
+from ..lease.ledger import MAX_HISTORY, Ledger
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ..lease.locations import Places
 
 MAX_REQUEST_BYTES = 65536
 MAX_TEXT = 200
-MAX_TTL = 366 * 86400
+MAX_COUNT = 4096
 MAX_PID = 1 << 22
 
 
@@ -39,11 +45,14 @@ class Request:
     def text(self, name: str) -> str:
         return _text(name, self._fields.get(name, ""))
 
-    def number(self, name: str, most: int, unit: str = "") -> int:
-        value = self._fields.get(name)
-        if type(value) is not int or not 1 <= value <= most:
-            raise _invalid(f"{name} must be from 1 to {most}{unit}")
+    def number(self, name: str, least: int, most: int, default: int | None = None) -> int:
+        value = self._fields.get(name, default)
+        if type(value) is not int or not least <= value <= most:
+            raise _invalid(f"{name} must be a whole number from {least} to {most}")
         return value
+
+    def flag(self, name: str) -> bool:
+        return self._fields.get(name) is True
 
     def targets(self, required: bool = False) -> list[str]:
         names = self._fields.get("targets", [])
@@ -51,36 +60,70 @@ class Request:
             raise _invalid("targets must be a list of names")
         return [_text("a target's name", name) for name in names]
 
+    def ttl(self) -> int:
+        """In seconds; 0 for the default."""
+        return self.number("ttl", 0, durations.LONGEST, 0)
+
+    def lease(self) -> int:
+        return self.number("lease", 0, 1 << 62, 0)
+
+    def pid(self) -> int:
+        return self.number("pid", 1, MAX_PID)
+
+    def wish(self, needs_targets: bool) -> taking.Wish:
+        tag = self.text("tag")
+        if tag and (self.targets() or self.flag("preempt")):
+            raise _invalid("a tag goes with neither targets nor preempt")
+        return {
+            "targets": self.targets(required=needs_targets and not tag),
+            "tag": tag,
+            "count": self.number("count", 1, MAX_COUNT if tag else 1, 1),
+            "label": self.text("label"),
+            "purpose": self.text("purpose"),
+            "priority": self.number("priority", -taking.MAX_PRIORITY, taking.MAX_PRIORITY, 0),
+            "wait": self.flag("wait"),
+            "evict": self.flag("evict"),
+            "preempt": self.flag("preempt"),
+            "pid": self.pid(),
+        }
+
 
 def _text(name: str, value: object) -> str:
+    """Made harmless here, since it will show in other people's terminals, logs and playbooks."""
     if not isinstance(value, str) or len(value) > MAX_TEXT:
         raise _invalid(f"{name} must be text of at most {MAX_TEXT} characters")
-    return value.encode(errors="replace").decode()
+    return printable(value.encode(errors="replace").decode())
 
 
-def _answer(desk: Desk, request: Request) -> dict[str, object]:
-    verb, label, purpose, token = map(request.text, ("verb", "label", "purpose", "token"))
-    if verb == "run":
-        return desk.run(request.targets(), label, purpose, token, request.number("pid", MAX_PID))
-    if verb == "acquire":
-        ttl = request.number("ttl", MAX_TTL, " seconds (366 days)")
-        return desk.acquire(request.targets(required=True), label, purpose, ttl)
-    if verb == "release":
-        return desk.release(request.targets(), token)
-    if verb == "status":
-        return desk.status()
-    if verb == "reconcile":  # Opening the desk did that.
-        return {}
-    raise _invalid(f"unknown verb {verb!r}")
+ANSWERS: dict[str, Callable[[Desk, Request], dict[str, object]]] = {
+    "run": lambda desk, r: taking.run(desk, r.wish(needs_targets=False), r.text("token")),
+    "acquire": lambda desk, r: taking.acquire(desk, r.wish(needs_targets=True), r.ttl()),
+    "claim": lambda desk, r: taking.claim(desk, r.lease(), r.pid(), r.flag("evict")),
+    "bypass": lambda desk, r: taking.bypass(desk, r.wish(needs_targets=False)),
+    "reconcile": lambda desk, r: holding.farewell(desk, r.lease()),  # Opening the desk has reconciled.
+    "describe": lambda desk, r: holding.describe(desk, r.targets(), r.text("token")),
+    "renew": lambda desk, r: holding.renew(desk, r.targets(), r.text("token"), r.ttl()),
+    "release": lambda desk, r: holding.release(desk, r.targets(), r.text("token")),
+    "preempt": lambda desk, r: holding.preempt(desk, r.targets(required=True), r.text("reason")),
+    "drain": lambda desk, r: holding.drain(desk, r.targets(required=True), r.text("reason")),
+    "resume": lambda desk, r: holding.resume(desk, r.targets(required=True)),
+    "status": lambda desk, r: inquiries.status(desk, r.targets()),
+    "conflicts": lambda desk, r: inquiries.conflicts(desk, r.targets()),
+    "why": lambda desk, r: inquiries.why(desk, r.targets()),
+    "log": lambda desk, r: inquiries.log(desk, r.targets(), r.text("user"), r.number("limit", 1, MAX_HISTORY)),
+}
 
 
-def serve() -> None:
+def serve(places: Places) -> None:
     try:
         # Read before locking and write after, so that a slow caller holds up nobody.
         request = Request(sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1))
-        caller = Caller(int(os.environ.get("SUDO_UID", "0")))
-        with Ledger() as ledger:
-            reply = _answer(Desk(ledger, config.load(), caller), request)
+        if (verb := request.text("verb")) not in ANSWERS:
+            raise _invalid(f"unknown verb {verb!r}")
+        if places.is_own:
+            config.load(places)  # Says so if nothing is set up.
+        with Ledger(places) as ledger:
+            reply = ANSWERS[verb](Desk(ledger, Caller(int(os.environ.get("SUDO_UID", os.getuid())))), request)
     except Exception as error:
         reply = {"error": BenchleaseError.of(error).as_dict()}
     sys.stdout.write(json.dumps(reply))

@@ -2,40 +2,86 @@
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # Its wrapper imports enum, ahead of the helper's start.
 import os
-import resource
-import signal
 
 from ..errors import BenchleaseError
 from .client import Helper
 
-FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT, signal.SIGSTOP, signal.SIGKILL}
+# All but SIGCHLD are passed on. Job control goes to the whole process group anyway.
+AWAITED = signal.valid_signals() - JOB_CONTROL
 SI_KERNEL = 0x80
 
 
-def continue_in_child() -> None:
-    """Returns only in the child, which is to enter the lease and become the command."""
+def continue_in_child() -> Callable[[int], object]:
+    """Returns only in the child, which is to enter a lease, report its id to the result, and become the command."""
     # With SIGCHLD ignored, as a caller may leave it, there would be no status to wait for.
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*FORWARDED, signal.SIGCHLD})
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
+    note = os.memfd_create("lease")
     child = os.fork()
     if not child:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return
+
+        def report(lease_id: int) -> None:
+            signal.signal(signal.SIGCHLD, on_child)
+            os.write(note, b"%d" % lease_id)
+
+        return report
+    _hang_up_with_ssh()
     status = _wait_and_forward(child)
-    try:
-        Helper().ask("reconcile")
-    except BenchleaseError:
-        # If the child got no lease, it has said why. If it did, the keeper ends that when we exit.
-        pass
+    # A child that reported no lease has said why, or has died with one that the keeper will end.
+    if lease_id := os.pread(note, 32, 0):
+        _end_lease(int(lease_id))
     if status < 0:
         _die_of(-status)
     os._exit(status)
 
 
+def _end_lease(lease_id: int) -> None:
+    try:
+        if notice := Helper().ask("reconcile", lease=lease_id)["notice"]:
+            from .output import note
+
+            note(notice)
+    except (BenchleaseError, OSError):  # The keeper ends it when we exit.
+        pass
+
+
+def _hang_up_with_ssh() -> None:
+    """Without a terminal, sshd sends no signal when the connection ends. It only closes the session's pipes."""
+    if "SSH_CONNECTION" not in os.environ or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return
+    pipes = [descriptor for descriptor in (1, 2) if _is_sessions_pipe(descriptor)]
+    if pipes:
+        import _thread
+        import select
+
+        def watch() -> None:
+            poll = select.poll()
+            poll.register(pipes[-1], 0)
+            poll.poll()
+            os.kill(os.getpid(), signal.SIGHUP)
+
+        _thread.start_new_thread(watch, ())
+
+
+def _is_sessions_pipe(descriptor: int) -> bool:
+    try:
+        ours, sessions = (os.readlink(f"/proc/{pid}/fd/{descriptor}") for pid in ("self", os.getsid(0)))
+    except OSError:
+        return False
+    return ours == sessions and ours.startswith(("pipe:", "socket:"))
+
+
 def _wait_and_forward(child: int) -> int:
     while True:
-        received = signal.sigwaitinfo({*FORWARDED, signal.SIGCHLD})
+        received = signal.sigwaitinfo(AWAITED)
         if received.si_signo == signal.SIGCHLD:
             pid, status = os.waitpid(child, os.WNOHANG)
             if pid:
@@ -47,6 +93,8 @@ def _wait_and_forward(child: int) -> int:
 
 def _die_of(number: int) -> None:
     """End as the command did, so that a shell loop stops on Ctrl-C."""
+    import resource
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if number != signal.SIGKILL:
         signal.signal(number, signal.SIG_DFL)

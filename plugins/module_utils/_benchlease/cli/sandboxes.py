@@ -14,6 +14,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
+    from .client import Helper
+    from .verbs import Actions
+
 ACCESS_WORDS = {
     "r": "read",
     "ro": "read",
@@ -68,7 +71,7 @@ def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tupl
     return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
 
 
-def execute(options: Namespace) -> int:
+def _exec(options: Namespace, _: Helper) -> None:
     has_terminal = not options.no_tty and os.isatty(0) and os.isatty(1)
     environment = {}
     for name, has_value, value in (entry.partition("=") for entry in ["TERM"] * has_terminal + options.env):
@@ -79,10 +82,9 @@ def execute(options: Namespace) -> int:
         visit["error_prefix"] = ""
     engine = Engine()
     engine.become(*_exec_words(engine.find(options.name), visit, "--interactive", *["--tty"] * has_terminal))
-    return 0
 
 
-def why(options: Namespace) -> int:
+def _why(options: Namespace, _: Helper) -> int:
     engine = Engine()
     sandbox = engine.find(options.name)
     sandbox.refuse_other_version()
@@ -98,10 +100,7 @@ def why(options: Namespace) -> int:
         place = json.loads(engine.ask(*words, variables=variables))
     allowing = rules.as_reported(rules.covering(verdict["rules"], place["real_path"] or os.path.normpath(path)))
     answer = {"path": path, **place, "allowed": bool(allowing), "rules": allowing}
-    if options.json:
-        output.say_json(answer)
-    else:
-        _say_why(path, place["real_path"], place["obstacle"], allowing)
+    output.result(options, answer, lambda _: _say_why(path, place["real_path"], place["obstacle"], allowing))
     return 0 if allowing else 1
 
 
@@ -115,3 +114,6 @@ def _say_why(path: str, real_path: str | None, obstacle: str | None, allowing: l
         output.say(f"{'but' if allowing else 'also,'} {obstacle}")
     if not real_path:
         output.say("the sandbox is stopped, so this goes by the rules of its last run, and follows no link")
+
+
+VERBS: Actions = {"sandbox exec": _exec, "sandbox why": _why}

@@ -1,56 +1,125 @@
-"""What each verb of the command does."""
+"""Every verb and option of the command, for its parser, its help and its completion."""
 
 from __future__ import annotations
-
-import os
-
-from ..kernel import procfs, spawn
-from . import output, tokens
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
+    from collections.abc import Callable
+    from typing import Any
 
     from .client import Helper
 
-
-def _run(options: Namespace, helper: Helper) -> None:
-    token = tokens.read(options.token_file, required=not options.targets)
-    lease = {"targets": options.targets, "label": options.label, "purpose": options.purpose, "token": token}
-    output.note_lease(helper.ask("run", pid=os.getpid(), **lease))
-    spawn.become(options.command, procfs.initial_environment())
+    Actions = dict[str, Callable[[Namespace, Helper], int | None]]
 
 
-def _acquire(options: Namespace, helper: Helper) -> None:
-    receipt = helper.ask(
-        "acquire", targets=options.targets, label=options.label, purpose=options.purpose, ttl=options.ttl
-    )
-    token = receipt["token"]
-    try:
-        if options.token_file:
-            tokens.write(options.token_file, receipt.pop("token"))
-        if options.json:
-            output.say_json(receipt)
-        elif not options.token_file:
-            output.say(token)
-    except OSError:  # Nobody could use this lease.
-        helper.ask("release", token=token)
-        raise
-    output.note_lease(receipt)
+class Verb:
+    def __init__(self, family: str, summary: str, takes: str, *examples: str) -> None:
+        self.family = family  # The file that carries it out.
+        self.summary = summary
+        self.takes = takes.split()  # Keys of ARGUMENTS.
+        self.examples = examples
 
 
-def _release(options: Namespace, helper: Helper) -> None:
-    token = "" if options.targets else tokens.read(options.token_file, required=True)
-    reply = helper.ask("release", targets=options.targets, token=token)
-    if options.json:
-        output.say_json(reply)
-    else:
-        names = [name for lease in reply["released"] for name in lease["targets"]]
-        output.note(f"released {', '.join(names)}" if names else f"nobody holds {', '.join(options.targets)}")
+def _flag(text: str) -> dict[str, Any]:
+    return {"action": "store_true", "help": text}
 
 
-def _status(options: Namespace, helper: Helper) -> None:
-    (output.say_json if options.json else output.say_status)(helper.ask("status"))
+def _value(metavar: str, text: str, default: object = "", **more: object) -> dict[str, Any]:
+    return {"metavar": metavar, "help": text, "default": default, **more}
 
 
-VERBS = {"run": _run, "acquire": _acquire, "release": _release, "status": _status}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "[targets]": {"metavar": "TARGET", "nargs": "*"},
+    "targets": {"metavar": "TARGET", "nargs": "+"},
+    "name": {"metavar": "NAME"},
+    "path": {"metavar": "PATH", "help": "as the workload would write it"},
+    "--tag": _value("TAG", "take any target with this tag, instead of naming one"),
+    "--count": _value("N", "take this many of them", 1, type=int),
+    "--purpose": _value("TEXT", "tell others what you are doing"),
+    "--as": _value("LABEL", "a name to show beside yours, such as a CI job's", dest="label"),
+    "--wait": _flag("queue for it, if it is busy"),
+    "--timeout": _value("DURATION", "queue for at most this long, such as 90s or 2h", None, type="duration"),
+    "--priority": _value("N", "from -100 to 100; above 0 needs an admin", 0, type=int),
+    "--evict": _flag("cut off processes that have it open; other users' needs an admin"),
+    "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
+    "--ttl": _value("DURATION", "how long to hold it from now (default: 1h, or as before)", 0, type="duration"),
+    "--token-file": _value("FILE", "keep the token here instead of in BENCHLEASE_TOKEN", None),
+    "--reason": _value("TEXT", "tell the others why"),
+    "--by": _value("USER", "only this user's entries"),
+    "--limit": _value("N", "how many entries (default: 30)", 30, type=int),
+    "--yaml": _flag("print only the targets"),
+    "--config": _value("FILE", "YAML or JSON with the options of lease_confine_setup", None),
+    "--user": _flag("without root: a ledger of your own, and advisory leases"),
+    "--check": _flag("only say what would change"),
+    "--force": _flag("even if a lease loses its target or its guard"),
+    "--remove": _flag("also remove every file, and the ledger"),
+    "--env,-e": _value("NAME[=VALUE]", "add a variable; without a value, pass on yours", [], action="append"),
+    "--workdir,-w": _value("DIRECTORY", "start here, not where the workload did", None),
+    "--no-tty": _flag("give it no terminal, even if you have one"),
+    "--json": _flag("print results and errors as JSON"),
+    "--query": _value("JMESPATH", "print only this part of the JSON; text comes without quotes", None),
+}
+EVERYWHERE = ("--json", "--query")
+TAKE_A_COMMAND = ("run", "sandbox exec")
+_TAKING = "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --token-file"
+
+VERBS = {
+    "run": Verb(
+        "leasing",
+        "run a command while holding targets, or inside the token's lease",
+        _TAKING,
+        "run kv260 --purpose bring-up -- openocd -f board.cfg",
+        "run --tag zynqmp --timeout 30m --as nightly -- make test",
+    ),
+    "shell": Verb("leasing", "the same with your shell", _TAKING, "shell kv260 --wait"),
+    "acquire": Verb(
+        "leasing",
+        "hold targets for a time, and print the lease's token",
+        f"{_TAKING} --ttl",
+        "acquire kv260 --ttl 2h --token-file ~/kv260.token",
+    ),
+    "renew": Verb("leasing", "hold them for longer", "[targets] --ttl --token-file", "renew kv260 --ttl 90m"),
+    "release": Verb("leasing", "end the token's lease, or those on targets", "[targets] --token-file", "release kv260"),
+    "env": Verb("leasing", "print the variables that name a lease's hardware", "[targets] --token-file", "env kv260"),
+    "status": Verb(
+        "looking",
+        "show who holds what, and who waits",
+        "[targets]",
+        "status --query \"targets[?state=='free'].name\"",
+    ),
+    "why": Verb("diagnosing", "explain why a device won't open", "[targets]", "why", "why kv260"),
+    "conflicts": Verb("looking", "show who has a target's devices open", "[targets]", "conflicts kv260"),
+    "log": Verb("looking", "show what has happened", "[targets] --by --limit", "log kv260 --limit 100"),
+    "cables": Verb("looking", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
+    "doctor": Verb("diagnosing", "check what leases depend on", "", "doctor"),
+    "preempt": Verb("leasing", "end others' leases (admins)", "targets --reason", "preempt kv260 --reason demo"),
+    "drain": Verb("leasing", "grant no new leases (admins)", "targets --reason", "drain kv260 --reason 'new fan'"),
+    "resume": Verb("leasing", "undo a drain (admins)", "targets", "resume kv260"),
+    "confine install": Verb(
+        "confine",
+        "set up this bench without Ansible",
+        "--config --user --check --force",
+        "confine install --config bench.yml",
+    ),
+    "confine setup": Verb("confine", "attach the guard, and repair the files", "--check", "confine setup"),
+    "confine status": Verb("confine", "show the mode, and for root what has drifted", "", "confine status"),
+    "confine teardown": Verb("confine", "take the guard off", "--remove --check --force", "confine teardown --remove"),
+    "sandbox exec": Verb(
+        "sandboxes",
+        "run a command in a sandbox, confined as its workload is",
+        "name --env,-e --workdir,-w --no-tty",
+        "sandbox exec trainer -- nvidia-smi",
+    ),
+    "sandbox why": Verb(
+        "sandboxes",
+        "say which of a sandbox's rules allow a path",
+        "name path",
+        "sandbox why trainer /data/model.bin",
+    ),
+    "completion": Verb("confine", "print the line that sets up completion in bash or zsh", "", "completion >>~/.zshrc"),
+}
+
+
+def named_by(words: list[str]) -> str | None:
+    return next((verb for verb in (" ".join(words[:1]), " ".join(words[:2])) if verb in VERBS), None)

@@ -9,95 +9,130 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import BenchleaseError
 from ..kernel import cgroup
-from ..lease import guard, locations, report
+from ..lease import enforcement, guard, locations, report, terms
 from ..lease.ledger import Ledger
-from ..lease.reconcile import has_lapsed, mode_of, reconcile
+from ..lease.locations import SYSTEM
+from ..lease.reconcile import reconcile
 from . import files, manifest
 from .release import Release
 from .settings import checked_config, unknown_accounts
 
 if TYPE_CHECKING:
     from ..lease.config import Config
+    from ..lease.state import Mode
 
-GUARD_ATTACHED = "(attached to the cgroup root)\n"
+Diff = list[dict[str, str]]
+GUARD_ATTACHED = "(attached)\n"
 
 
-def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
+def converge(options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if options["state"] != "absent":
+        return install(checked_config(options), options["force"], check_mode)
+    files.require_root("removing leases")
+    diff: Diff = []
+    _uninstall(options["force"], check_mode, diff)
+    return {"changed": bool(diff), "diff": diff}
+
+
+def install(config: Config, force: bool, check_mode: bool) -> dict[str, Any]:
     files.require_root("setting up leases")
-    diff: list[dict[str, str]] = []
-    if options["state"] == "absent":
-        _uninstall(options["force"], check_mode, diff)
-        report_fields: dict[str, object] = {}
-    else:
-        config = checked_config(options)
-        report_fields = {**_install(config, options["force"], check_mode, diff), "warnings": unknown_accounts(config)}
-    return {"changed": bool(diff), "diff": diff, **report_fields}
+    diff: Diff = []
+    mode = _install(config, force, check_mode, diff)
+    return {"changed": bool(diff), "diff": diff, **mode.fields, "warnings": unknown_accounts(config)}
 
 
-def _differs(diff: list[dict[str, str]], name: str, before: str, after: str) -> bool:
+def install_for_user(config: Config, force: bool, check_mode: bool) -> dict[str, Any]:
+    places = locations.in_use()
+    if not places.is_own:
+        hint = "Ask an admin to add you to lease_confine_users. A ledger of your own wouldn't know the others' leases."
+        raise BenchleaseError("not_allowed", "this bench has leases set up for everyone", hint)
+    diff: Diff = []
+    file = manifest.config_file(places.config, config)._replace(owner=(os.getuid(), os.getgid()))
+    if _differs(diff, file.path, files.present(file.path), file.wanted()) and not check_mode:
+        os.makedirs(places.state, 0o700, exist_ok=True)
+        with Ledger(places) as ledger:
+            if not force:
+                _refuse_to_disturb_leases(ledger, config)
+            file.write()
+            reconcile(ledger, config)
+    return {"changed": bool(diff), "diff": diff, **enforcement.NOT_INSTALLED.fields, "warnings": []}
+
+
+def _differs(diff: Diff, name: str, before: str, after: str) -> bool:
     if before != after:
         diff.append({"before_header": name, "after_header": name, "before": before, "after": after})
     return before != after
 
 
-def _install(config: Config, force: bool, check_mode: bool, diff: list[dict[str, str]]) -> dict[str, str]:
+def _install(config: Config, force: bool, check_mode: bool, diff: Diff) -> Mode:
     _check_prerequisites()
-    was_attached, guard_error = _inspect_guard()
-    if guard_error and config["require_kernel"]:
-        raise guard_error
+    was_attached, mode = _inspect_guard(config)
+    _refuse_if_required(mode, config)
 
     state = manifest.STATE_DIRECTORY
     if _differs(diff, state.path, files.present(state.path), state.wanted()) and not check_mode:
         state.write()
     with ExitStack() as stack:
         # While we have the ledger, no helper and no other playbook acts on a half-changed bench.
-        ledger = stack.enter_context(Ledger()) if not check_mode or os.path.exists(locations.LEDGER) else None
+        ledger = stack.enter_context(Ledger(SYSTEM)) if not check_mode or os.path.exists(SYSTEM.ledger) else None
         if ledger and not force:
-            _refuse_to_end_leases(ledger, set(config["targets"]))
+            _refuse_to_disturb_leases(ledger, config)
 
         release = Release()
         if _differs(diff, release.path, release.present(), release.wanted()) and not check_mode:
             release.write()
         entries = manifest.entries(config, release.path)
         outdated = [entry for entry in entries if _differs(diff, entry.path, files.present(entry.path), entry.wanted())]
+        unwanted = _to_remove(diff, sorted(set(manifest.exemptions()) - {entry.path for entry in entries}))
         if ledger and not check_mode:
             for entry in outdated:
                 entry.write()
-            _reload([entry.path for entry in outdated])
-            guard_error = reconcile(ledger, config).guard_error
+            _remove(unwanted)
+            _reload([*(entry.path for entry in outdated), *unwanted])
+            mode = reconcile(ledger, config).mode
 
-    if guard_error and config["require_kernel"]:
-        raise guard_error
+    _refuse_if_required(mode, config)
     if not check_mode and any(entry.path in (manifest.UNIT, manifest.UNIT_LINK) for entry in outdated):
         files.run("systemctl", "restart", os.path.basename(manifest.UNIT))  # Only now, since it needs the ledger.
-    if not was_attached and not guard_error:
-        _differs(diff, "guard", "", GUARD_ATTACHED)
-    return mode_of(guard_error)
+    _differs(diff, "guard", GUARD_ATTACHED * was_attached, GUARD_ATTACHED * bool(mode.variant))
+    return mode
 
 
-def _uninstall(force: bool, check_mode: bool, diff: list[dict[str, str]]) -> None:
+def _refuse_if_required(mode: Mode, config: Config) -> None:
+    if mode.error and config["require_kernel"]:
+        raise mode.error
+
+
+def _to_remove(diff: Diff, paths: list[str]) -> list[str]:
+    return [path for path in paths if _differs(diff, path, files.present(path), "")]
+
+
+def _remove(paths: list[str]) -> None:
+    for path in paths:
+        (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
+        if path == SYSTEM.config or path.endswith(os.path.basename(manifest.EXEMPTION)):
+            files.remove_if_empty(os.path.dirname(path))
+
+
+def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
     with ExitStack() as stack:
-        if os.path.exists(locations.LEDGER):
-            ledger = stack.enter_context(Ledger())
+        if os.path.exists(SYSTEM.ledger):
+            ledger, nothing = stack.enter_context(Ledger(SYSTEM)), checked_config({})
             if not force:
-                _refuse_to_end_leases(ledger, set())
-            if not check_mode and (ledger.leases() or os.path.isdir(locations.KEEPERS)):
-                nothing = checked_config({"targets": {}, "users": [], "admins": [], "require_kernel": False})
+                _refuse_to_disturb_leases(ledger, nothing)
+            if not check_mode and (ledger.leases() or os.path.isdir(SYSTEM.keepers)):
                 reconcile(ledger, nothing)
         if os.path.exists(locations.GUARD_PIN):
             _differs(diff, "guard", GUARD_ATTACHED, "")
-        paths = [*manifest.FILES, locations.LIBRARY, locations.STATE]
-        doomed = [path for path in paths if _differs(diff, path, files.present(path), "")]
+        doomed = _to_remove(diff, [*manifest.exemptions(), *manifest.FILES, locations.LIBRARY, SYSTEM.state])
         if check_mode:
             return
         guard.detach()
         if manifest.UNIT in doomed:
             files.run("systemctl", "stop", os.path.basename(manifest.UNIT))
-        for path in doomed:
-            (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
-        shutil.rmtree(locations.LOCKS, ignore_errors=True)
-        if locations.CONFIG in doomed and not os.listdir(os.path.dirname(locations.CONFIG)):
-            os.rmdir(os.path.dirname(locations.CONFIG))
+        _remove(doomed)
+        if doomed:  # Or else the locks are those of users with ledgers of their own.
+            shutil.rmtree(locations.LOCKS, ignore_errors=True)
         _reload(doomed)
 
 
@@ -107,32 +142,41 @@ def _check_prerequisites() -> None:
             raise BenchleaseError(
                 "missing_dependency", f"leases need {name}, and {path} is missing", f"Install {name} on the bench."
             )
-    cgroup.mount_point()
 
 
-def _inspect_guard() -> tuple[bool, BenchleaseError | None]:
-    """Whether the guard is attached, and if it isn't, why it couldn't even be loaded."""
-    attached = guard.Guard.attached()
+def _inspect_guard(config: Config) -> tuple[bool, Mode]:
+    """Whether the guard is attached, and the mode that can be expected."""
+    if config["is_detached"]:
+        return os.path.exists(locations.GUARD_PIN), enforcement.DETACHED
     try:
-        (attached or guard.Guard.load()).close()
+        cgroup.mount_point()
+        attached = guard.Guard.attached(config["attach_cgroup"])
+        candidate = attached or guard.Guard.load()
     except BenchleaseError as error:
-        return False, error
-    return bool(attached), None
+        return False, enforcement.failed(error)
+    candidate.close()
+    return bool(attached), enforcement.attached(config, candidate.variant)
 
 
-def _refuse_to_end_leases(ledger: Ledger, kept_targets: set[str]) -> None:
+def _refuse_to_disturb_leases(ledger: Ledger, config: Config) -> None:
     for lease in ledger.leases():
-        removed = sorted(set(lease.targets) - kept_targets)
-        if removed and not has_lapsed(lease):
-            raise BenchleaseError(
-                "target_leased",
-                f"{', '.join(removed)} would be removed, but is leased by {report.summary(lease)}",
-                "Wait for the lease to end, or set force: true to end it and kill its processes.",
-            )
+        if lease.wants or lease.ending or terms.has_run_out(lease):
+            continue
+        if lapse := terms.lapse(lease, config):
+            problem, remedy = f"would end ({lapse[1]})", "end it and kill its processes"
+        elif config["is_detached"] and os.path.exists(locations.GUARD_PIN):
+            problem, remedy = "would lose the guard", "leave it advisory"
+        else:
+            continue
+        raise BenchleaseError(
+            "target_leased",
+            f"the lease on {', '.join(lease.targets)} {problem}, and is held by {report.summary(lease)}",
+            f"Wait for the lease to end, or set force: true to {remedy}.",
+        )
 
 
 def _reload(changed_paths: list[str]) -> None:
-    if manifest.UNIT in changed_paths or manifest.UNIT_LINK in changed_paths:
+    if any(path.startswith("/etc/systemd/") for path in changed_paths):
         files.run("systemctl", "daemon-reload")
     if manifest.UDEV_RULE in changed_paths and os.path.exists("/run/udev/control"):
         files.run("udevadm", "control", "--reload")

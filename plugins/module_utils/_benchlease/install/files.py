@@ -97,6 +97,11 @@ def make_directory(path: str) -> None:
     os.makedirs(path, 0o755, exist_ok=True)
 
 
+def remove_if_empty(directory: str) -> None:
+    if os.path.isdir(directory) and not os.listdir(directory):
+        os.rmdir(directory)
+
+
 def remove(path: str) -> None:
     if os.path.lexists(path):
         os.unlink(path)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import json
 from typing import TYPE_CHECKING
 
 from ..lease import locations
+from ..lease.locations import SYSTEM
 from .files import Directory, File, Link, run
 
 if TYPE_CHECKING:
@@ -17,13 +19,15 @@ SUDOERS = "/etc/sudoers.d/benchlease"
 UNIT = "/etc/systemd/system/benchlease.service"
 UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
 UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"
+COMPLETION = "/usr/share/bash-completion/completions/benchlease"
+EXEMPTION = "/etc/systemd/system/{}.d/benchlease.conf"
 NOTICE = "# Written by benchlease.confine, which will undo changes.\n"
 
 UNIT_TEXT = f"""{NOTICE}[Unit]
 Description=Lease guard for lab hardware
 # Ahead of every ordinary service and login.
 DefaultDependencies=no
-RequiresMountsFor={locations.STATE}
+RequiresMountsFor={SYSTEM.state}
 After=local-fs.target systemd-tmpfiles-setup.service systemd-tmpfiles-setup-dev.service
 Before=sysinit.target shutdown.target
 Conflicts=shutdown.target
@@ -38,7 +42,7 @@ TimeoutStartSec=60
 WantedBy=sysinit.target
 """
 
-UDEV_TEXT = f"""{NOTICE}TEST!="{locations.KEEPERS}", GOTO="benchlease_end"
+UDEV_TEXT = f"""{NOTICE}TEST!="{SYSTEM.keepers}", GOTO="benchlease_end"
 ENV{{DEVNAME}}=="", GOTO="benchlease_end"
 DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
 # At IMPORT a new node is still root's alone. RUN catches links from later rules, and nodes that are gone.
@@ -46,6 +50,13 @@ ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
 ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
 LABEL="benchlease_end"
 """
+
+# A service gets a new cgroup at each start, which the guard must learn of before the service opens anything.
+EXEMPTION_TEXT = f"""{NOTICE}[Service]
+ExecStartPre=-+/bin/sh -c 'test ! -d {SYSTEM.keepers} || exec {locations.HELPER} reconcile'
+"""
+
+COMPLETION_TEXT = "complete -o default -C 'benchlease --complete' benchlease\n"
 
 
 def _launcher(path: str, release: str, module: str) -> File:
@@ -70,22 +81,33 @@ def _sudoers(config: Config) -> File:
     return File(SUDOERS, NOTICE + rules, 0o440, check=lambda draft: run("visudo", "-cf", draft))
 
 
-STATE_DIRECTORY = Directory(locations.STATE, 0o700)
+STATE_DIRECTORY = Directory(SYSTEM.state, 0o700)
+
+
+def config_file(path: str, config: Config) -> File:
+    return File(path, json.dumps(config, indent=2, sort_keys=True) + "\n")
+
+
+def exemptions() -> list[str]:
+    """Those that are there now."""
+    return sorted(glob.glob(EXEMPTION.format("*")))
 
 
 def entries(config: Config, release: str) -> list[File | Link | Directory]:
     """In an order that leaves a working bench after each. `release` is the directory with the code."""
     return [
         Directory(locations.LIBRARY, 0o755),
-        File(locations.CONFIG, json.dumps(config, indent=2, sort_keys=True) + "\n"),
+        config_file(SYSTEM.config, config),
         _launcher(locations.HELPER, release, "helper"),
         _launcher(locations.COMMAND, release, "command"),
         File(UNIT, UNIT_TEXT),
         Link(UNIT_LINK, UNIT),
         File(UDEV_RULE, UDEV_TEXT),
+        *(File(EXEMPTION.format(unit), EXEMPTION_TEXT) for unit in config["exempt_units"]),
+        File(COMPLETION, NOTICE + COMPLETION_TEXT),
         _sudoers(config),
     ]
 
 
 # In the order of removal: first whatever starts the helper.
-FILES = (SUDOERS, UDEV_RULE, UNIT_LINK, UNIT, locations.COMMAND, locations.HELPER, locations.CONFIG)
+FILES = (SUDOERS, UDEV_RULE, UNIT_LINK, UNIT, COMPLETION, locations.COMMAND, locations.HELPER, SYSTEM.config)

@@ -9,7 +9,8 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BenchleaseError
-from ..lease import config
+from ..kernel import cgroup
+from ..lease import config, durations
 from ..lease.targets import node_of
 
 if TYPE_CHECKING:
@@ -19,6 +20,16 @@ MAX_TARGETS = 4096
 TARGET_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 # Nothing here can end the quotes that a name gets in sudoers.
 ACCOUNT = r"%?\w[\w.@$ -]{0,255}"
+UNIT = r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,200}"
+DEFAULTS: dict[str, Any] = {
+    "targets": {},
+    "users": [],
+    "admins": [],
+    "require_kernel": True,
+    "attach_cgroup": "/",
+    "exempt_units": ["systemd-udevd.service", "nvidia-persistenced.service"],
+    "max_duration": None,
+}
 SELECTORS = {
     "serial": (r".{1,255}", "the cable's serial number"),
     "port": (r"\d+-\d+(\.\d+)*", 'a name from /sys/bus/usb/devices, such as "1-2.3"'),
@@ -44,6 +55,13 @@ def _list(value: object) -> list[object]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def _flag(field: str, value: object) -> bool:
+    words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+    if str(value).lower() not in words:
+        raise _invalid(field, f"{value!r} isn't valid", "Give true or false.")
+    return words[str(value).lower()]
+
+
 def _mapping(field: str, value: object, keys: list[str]) -> dict[str, object]:
     hint = f"Use the keys {', '.join(keys)}."
     if not isinstance(value, dict) or not value:
@@ -67,7 +85,7 @@ def _selector(field: str, value: object) -> dict[str, str]:
 
 
 def _target(field: str, value: object) -> Target:
-    given = _mapping(field, value, ["usb", "devices", "holds", "tags"])
+    given = _mapping(field, value, ["usb", "devices", "holds", "tags", "users", "require_lease"])
 
     def names(key: str) -> list[str]:
         return sorted({_text(f"{field}.{key}", item, r".{1,200}", "a name") for item in _list(given.get(key))})
@@ -77,20 +95,23 @@ def _target(field: str, value: object) -> Target:
         "usb": [_selector(f"{field}.usb", item) for item in _list(given.get("usb"))],
         "devices": sorted({_device(f"{field}.devices", item) for item in _list(given.get("devices"))}),
         "holds": names("holds"),
+        "users": _accounts(f"{field}.users", given.get("users")),
+        "require_lease": _flag(f"{field}.require_lease", given.get("require_lease", False)),
     }
     if not (target["usb"] or target["devices"] or target["holds"]):
         raise _invalid(field, "it names nothing to lease", "Give it usb, devices or holds.")
     return target
 
 
-def _accounts(field: str, names: list[object]) -> list[str]:
-    return sorted({_text(field, name, ACCOUNT, "a user's name, or % and a group's name") for name in names})
+def _accounts(field: str, names: object) -> list[str]:
+    return sorted({_text(field, name, ACCOUNT, "a user's name, or % and a group's name") for name in _list(names)})
 
 
 def unknown_accounts(config: Config) -> list[str]:
     """Warnings, not errors: an account may be made later, or its directory service may be down."""
     warnings = []
-    for name in sorted({*config["users"], *config["admins"]}):
+    narrowed = (name for target in config["targets"].values() for name in target["users"])
+    for name in sorted({*config["users"], *config["admins"], *narrowed}):
         try:
             grp.getgrnam(name[1:]) if name.startswith("%") else pwd.getpwnam(name)
         except KeyError:
@@ -98,7 +119,34 @@ def unknown_accounts(config: Config) -> list[str]:
     return warnings
 
 
-def checked_config(options: dict[str, Any]) -> Config:
+def _service(value: object) -> str:
+    name = _text("exempt_units", value, UNIT, "a system service's name")
+    if name.endswith((".slice", ".scope", ".socket", ".target", ".timer", "@.service", "@")):
+        raise _invalid("exempt_units", f"{name} isn't one service", "Give a system service's name.")
+    return name.removesuffix(".service") + ".service"
+
+
+def _cgroup(value: object) -> str:
+    """With or without the file system's mount point."""
+    root = cgroup.find_mount_point() or "/sys/fs/cgroup"
+    given = _text("attach_cgroup", value, r"[^\0\n]{1,4000}", "a cgroup, such as /user.slice")
+    path = os.path.normpath("/" + given.removeprefix(root).lstrip("/"))
+    if path != "/" and not os.path.isdir(root + path):
+        raise _invalid("attach_cgroup", f"there is no cgroup {root}{path}", "Give one that systemd-cgls shows.")
+    return path
+
+
+def _max_duration(value: object) -> int | None:
+    try:
+        return None if value in (None, "") else durations.seconds_in(value)
+    except ValueError as error:
+        raise _invalid("max_duration", str(error), "Leave it out for no limit.") from None
+
+
+def checked_config(given: dict[str, Any]) -> Config:
+    options = {**DEFAULTS, **{name: value for name, value in given.items() if value is not None}}
+    if not isinstance(options["targets"], dict):
+        raise _invalid("targets", "expected names, each with its hardware", "See: benchlease cables")
     if len(options["targets"]) > MAX_TARGETS:
         raise _invalid("targets", f"there are more than {MAX_TARGETS}", "Configure only this bench's own targets.")
     targets: dict[str, Target] = {}
@@ -113,6 +161,10 @@ def checked_config(options: dict[str, Any]) -> Config:
         "version": config.VERSION,
         "users": _accounts("users", options["users"]),
         "admins": _accounts("admins", options["admins"]),
-        "require_kernel": options["require_kernel"],
+        "require_kernel": _flag("require_kernel", options["require_kernel"]),
+        "is_detached": options.get("state") == "detached",
+        "attach_cgroup": _cgroup(options["attach_cgroup"]),
+        "exempt_units": sorted(set(map(_service, _list(options["exempt_units"])))),
+        "max_duration": _max_duration(options["max_duration"]),
         "targets": targets,
     }

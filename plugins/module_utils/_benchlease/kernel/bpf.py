@@ -55,16 +55,28 @@ def map_delete(map_fd: int, key: bytes) -> None:
     _bpf(BPF_MAP_DELETE_ELEM, "=I4xQ", map_fd, _buffer(key))
 
 
-def map_items(map_fd: int, key_size: int, value_size: int) -> dict[bytes, bytes]:
+def map_items(map_fd: int, key_size: int, value_size: int, most: int) -> dict[bytes, bytes]:
+    """`most` bounds the walk, which starts over whenever a program has just evicted the current key."""
     items: dict[bytes, bytes] = {}
     key, value = _buffer(key_size), _buffer(value_size)
-    while True:
+    for step in range(most):
         try:
-            _bpf(BPF_MAP_GET_NEXT_KEY, "=I4xQQ", map_fd, key if items else 0, key)
+            _bpf(BPF_MAP_GET_NEXT_KEY, "=I4xQQ", map_fd, key if step else 0, key)
+            _bpf(BPF_MAP_LOOKUP_ELEM, "=I4xQQ", map_fd, key, value)
         except FileNotFoundError:
-            return items
-        _bpf(BPF_MAP_LOOKUP_ELEM, "=I4xQQ", map_fd, key, value)
+            break
         items[key.raw] = value.raw
+    return items
+
+
+def lift_memory_limit() -> None:
+    """Before Linux 5.11, maps count against the limit on locked memory."""
+    import resource
+
+    try:
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    except ValueError:  # Not allowed here; the load will tell whether that matters.
+        pass
 
 
 def map_fd_instruction(ld_imm64: bytes, map_fd: int) -> bytes:

@@ -12,10 +12,14 @@ from . import procfs
 SIGKILL = 9  # Importing `signal` would slow every call of the helper.
 
 
+def find_mount_point() -> str | None:
+    paths = ("/sys/fs/cgroup", "/sys/fs/cgroup/unified")
+    return next((path for path in paths if os.path.exists(f"{path}/cgroup.controllers")), None)
+
+
 def mount_point() -> str:
-    for path in ("/sys/fs/cgroup", "/sys/fs/cgroup/unified"):
-        if os.path.exists(f"{path}/cgroup.controllers"):
-            return path
+    if path := find_mount_point():
+        return path
     raise BenchleaseError(
         "no_cgroup2", "cgroup v2 isn't mounted under /sys/fs/cgroup", "Boot with systemd.unified_cgroup_hierarchy=1."
     )
@@ -36,13 +40,17 @@ def contains(directory: str, pid: int) -> bool:
     return f"{directory_of(pid)}/".startswith(f"{directory}/")
 
 
-def _write(path: str, value: int) -> None:
+def _write(path: str, value: object) -> None:
     with open(path, "r+b", buffering=0) as file:
-        file.write(b"%d" % value)
+        file.write(str(value).encode())
 
 
 def move(pid: int, directory: str) -> None:
     _write(f"{directory}/cgroup.procs", pid)
+
+
+def allow_children(directory: str, allowed: bool) -> None:
+    _write(f"{directory}/cgroup.max.depth", "max" if allowed else 0)
 
 
 def is_populated(directory: str) -> bool:
@@ -52,7 +60,7 @@ def is_populated(directory: str) -> bool:
         return False
 
 
-def _subtree(directory: str) -> list[str]:
+def subtree(directory: str) -> list[str]:
     return [path for path, _, _ in os.walk(directory, topdown=False)]
 
 
@@ -60,7 +68,7 @@ def _kill(directory: str) -> None:
     if os.path.exists(f"{directory}/cgroup.kill"):
         _write(f"{directory}/cgroup.kill", 1)
         return
-    for path in _subtree(directory):  # Kernels before 5.14.
+    for path in subtree(directory):  # Kernels before 5.14.
         for pid in procfs.read(f"{path}/cgroup.procs").split():
             os.kill(int(pid), SIGKILL)
 
@@ -76,7 +84,7 @@ def destroy(directory: str, seconds: float) -> bool:
                 _kill(directory)
                 time.sleep(0.002)
             else:
-                for path in _subtree(directory):
+                for path in subtree(directory):
                     os.rmdir(path)
         except OSError as error:
             # Processes come and go, and systemd removes empty cgroups too.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from ..errors import printable
+
 ZOMBIE_STATES = (b"Z", b"X")
 
 
@@ -40,6 +42,25 @@ def is_alive(process: str) -> bool:
     return identity(pid_of(process)) == process
 
 
+def kill(process: str) -> None:
+    """SIGKILL, and never to a later process with its pid."""
+    import signal
+
+    try:
+        handle = os.pidfd_open(pid_of(process))
+        try:
+            if is_alive(process):
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+        finally:
+            os.close(handle)
+    except ProcessLookupError:
+        pass
+
+
+def boot_id() -> str:
+    return read("/proc/sys/kernel/random/boot_id").decode().strip()
+
+
 def uids(pid: int) -> list[int]:
     """Real, effective, saved and file system uid."""
     line = read(f"/proc/{pid}/status").partition(b"\nUid:")[2].partition(b"\n")[0]
@@ -47,7 +68,7 @@ def uids(pid: int) -> list[int]:
 
 
 def command_name(pid: int) -> str:
-    return os.fsdecode(read(f"/proc/{pid}/comm")[:-1])
+    return printable(os.fsdecode(read(f"/proc/{pid}/comm")[:-1]))
 
 
 def cgroup_of(pid: int) -> str:
@@ -76,8 +97,8 @@ def mount_id(fd: int) -> int:
     return int(read(f"/proc/self/fdinfo/{fd}").partition(b"mnt_id:")[2].split()[0])
 
 
-def open_devices() -> list[tuple[int, str, os.stat_result]]:
-    """Pid, path and status of each descriptor that some process has on a file under /dev."""
+def open_devices() -> list[tuple[int, int, str, os.stat_result]]:
+    """Pid, number, path and status of each descriptor that some process has on a file under /dev."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -90,7 +111,7 @@ def open_devices() -> list[tuple[int, str, os.stat_result]]:
                 # Only stat what is under /dev: a file on a dead NFS server would block.
                 path = os.readlink(link)
                 if path.startswith("/dev/"):
-                    found.append((int(pid), path, os.stat(link)))
+                    found.append((int(pid), int(descriptor), path, os.stat(link)))
             except OSError:
                 continue
     return found

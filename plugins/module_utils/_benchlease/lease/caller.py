@@ -21,16 +21,26 @@ def user_name(uid: int) -> str:
         return f"uid {uid}"
 
 
+def groups_of(uid: int) -> list[int]:
+    """As a new login would have them."""
+    try:
+        account = pwd.getpwuid(uid)
+    except KeyError:
+        return []
+    return os.getgrouplist(account.pw_name, account.pw_gid)
+
+
 class Caller:
     def __init__(self, uid: int) -> None:
         self.uid = uid
         self.name = user_name(uid)
 
     def is_admin(self, config: Config) -> bool:
-        if self.uid == 0 or self.name in config["admins"]:
-            return True
-        groups = os.getgrouplist(self.name, pwd.getpwuid(self.uid).pw_gid)
-        return any(_gid(admin[1:]) in groups for admin in config["admins"] if admin.startswith("%"))
+        return self.uid == os.geteuid() or self.is_among(config["admins"])  # Root, or the owner of the ledger.
+
+    def is_among(self, accounts: list[str]) -> bool:
+        wanted = {_gid(account[1:]) for account in accounts if account.startswith("%")}
+        return self.name in accounts or bool(wanted and wanted.intersection(groups_of(self.uid)))
 
     def own_ancestor(self, pid: int) -> str:
         """The identity of a process that the helper descends from, and that is wholly the caller's."""

@@ -6,36 +6,79 @@ import json
 
 from ..errors import BenchleaseError
 from ..kernel import procfs
-from . import locations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypedDict
+    from typing import Any, TypedDict
+
+    from .locations import Places
 
     class Target(TypedDict):
         tags: list[str]
         usb: list[dict[str, str]]
         devices: list[str]
         holds: list[str]
+        users: list[str]  # Empty for all of the bench's.
+        require_lease: bool
 
     class Config(TypedDict):
         version: int
         users: list[str]
         admins: list[str]
         require_kernel: bool
+        is_detached: bool
+        attach_cgroup: str
+        exempt_units: list[str]
+        max_duration: int | None
         targets: dict[str, Target]
 
 
-VERSION = 1
+VERSION = 2
+SET_UP = (
+    "Run the role benchlease.confine.lease_confine on this bench, or: sudo benchlease confine install --config FILE"
+)
 
 
-def load() -> Config:
-    hint = "Run the role benchlease.confine.lease_confine on this bench."
+def load(places: Places) -> Config:
     try:
-        config: Config = json.loads(procfs.read(locations.CONFIG))
-        version = config["version"]
+        stored = json.loads(procfs.read(places.config))
+        if stored["version"] == 1:
+            _migrate_from_1(stored)
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise BenchleaseError("invalid_config", f"{locations.CONFIG} can't be read: {error}", hint) from None
-    if version != VERSION:
-        raise BenchleaseError("invalid_config", f"{locations.CONFIG} has the unknown version {version!r}", hint)
+        if isinstance(error, FileNotFoundError) and places.is_own:
+            hint = f"{SET_UP}. Without root, for advisory leases: benchlease confine install --user --config FILE"
+            raise BenchleaseError("not_installed", "this bench has no leases set up", hint) from None
+        raise BenchleaseError("invalid_config", f"{places.config} can't be read: {error}", SET_UP) from None
+    if stored["version"] != VERSION:
+        raise BenchleaseError(
+            "invalid_config", f"{places.config} has the unknown version {stored['version']!r}", SET_UP
+        )
+    config: Config = stored
     return config
+
+
+def targets_in(places: Places) -> dict[str, Target]:
+    """Anyone can read these. A bench that isn't set up has none."""
+    try:
+        return load(places)["targets"]
+    except BenchleaseError:
+        return {}
+
+
+def _migrate_from_1(stored: dict[str, Any]) -> None:
+    stored.update(version=2, is_detached=False, attach_cgroup="/", exempt_units=[], max_duration=None)
+    for target in stored["targets"].values():
+        target.update(users=[], require_lease=False)
+
+
+def configured(config: Config, targets: list[str]) -> list[str]:
+    """The configured names, however they were capitalised, once each."""
+    known = {name.lower(): name for name in config["targets"]}
+    for name in targets:
+        if name.lower() not in known:
+            raise BenchleaseError(
+                "unknown_target",
+                f"this bench has no target named {name}",
+                f"Its targets are: {', '.join(known.values()) or 'none'}.",
+            )
+    return sorted({known[name.lower()] for name in targets})

@@ -1,70 +1,108 @@
-"""The last steps of taking a lease: look for whoever got in first, and move the holder's command in."""
+"""From a lease that has its targets to one that its holder can use."""
 
 from __future__ import annotations
 
 import os
-import threading
+import time
 
 from ..errors import BenchleaseError
-from ..kernel import cgroup, procfs
-from .caller import user_name
-from .ledger import Run
-from .reconcile import boot_id
-from .targets import node_of
+from . import locks, openers, report, terms
+from .entry import Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Lease
-    from .targets import Hardware
+    from .desk import Desk
+    from .ledger import Lease, Run
+
+MAX_RUNS = 64
+EVICTION_ROUNDS = 3  # An opener may have forked meanwhile.
+LOCK_SECONDS = 20
 
 
-class Entry:
-    """Moves a command into a new cgroup while the block runs, since the kernel takes some 10 ms over a move."""
-
-    def __init__(self, lease: Lease, command: str) -> None:
-        self._pid = procfs.pid_of(command)
-        # Below the caller's own cgroup, so that its limits and its session's clean-up still apply.
-        self._origin = cgroup.directory_of(self._pid)
-        directory = f"{self._origin}/benchlease-{lease.id}-{os.urandom(4).hex()}"
-        os.mkdir(directory, 0o755)
-        runner = procfs.identity(procfs.parent(self._pid)) or command
-        self.run = Run(os.stat(directory).st_ino, directory, boot_id(), runner, command)
-        self._error: OSError | None = None
-        self._mover = threading.Thread(target=self._move, args=(directory,))
-
-    def _move(self, directory: str) -> None:
-        try:
-            if procfs.is_alive(self.run.command):  # Or else its pid may be someone else's by now.
-                cgroup.move(self._pid, directory)
-        except OSError as error:
-            self._error = error
-
-    def __enter__(self) -> Run:
-        self._mover.start()
-        return self.run
-
-    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
-        self._mover.join()
-        if error:  # Out again, or it would be killed before it can tell the user.
-            self._move(self._origin)
-        elif self._error:
-            raise self._error
+def hand_over(desk: Desk, lease: Lease, evict: bool) -> dict[str, object]:
+    """Its client becomes its command, unless it is one from `acquire`."""
+    ledger, command = desk.ledger, None if lease.token else lease.client
+    ledger.update(lease, client=None, started=time.time(), expires=None)
+    if lease.ttl:
+        ledger.update(lease, expires=min(lease.started + lease.ttl, terms.latest_end(lease, desk.config)))
+    ledger.record("leased", lease.targets, lease.user, lease=lease)
+    entry = None
+    try:
+        if command:
+            with (entry := _entry(desk, lease, command)) as run:
+                evicted = _close_to_others(desk, lease, run, evict)
+        else:
+            evicted = _close_to_others(desk, lease, None, evict)
+    except Exception as error:
+        if entry and not entry.run.cgroup_id:  # It has no cgroup to leave, and must live to tell the user.
+            ledger.remove_run(lease, entry.run)
+        ledger.end(lease, "refused", detail=BenchleaseError.of(error).msg)
+        desk.reconcile()
+        raise
+    return {**desk.receipt(lease), "evicted": evicted, **({"token": lease.token} if lease.token else {})}
 
 
-def refuse_if_open(lease: Lease, hardware: Hardware, run: Run | None) -> None:
-    """The run's own processes don't count: the shell may have redirected them to the device."""
-    nodes = {node for name in lease.targets for node in hardware.nodes(name)}
-    own_pids = {procfs.pid_of(run.runner), procfs.pid_of(run.command)} if run else set()
-    openers = set()
-    for pid, path, status in procfs.open_devices() if nodes else ():
-        if node_of(status) in nodes and pid not in own_pids:
-            try:
-                openers.add(f"{procfs.command_name(pid)} (pid {pid}, {user_name(procfs.uids(pid)[0])}) has {path}")
-            except OSError:  # It has just ended.
-                continue
-    if openers:
-        raise BenchleaseError(
-            "device_in_use",
-            f"{', '.join(lease.targets)} can't be leased: {', '.join(sorted(openers))} open",
-            "The guard stops only new opens. End that process, then try again.",
-        )
+def enter(desk: Desk, lease: Lease, command: str) -> dict[str, object]:
+    desk.refuse_unless_owner(lease, admins_too=False)
+    desk.refuse_unless_enforced()
+    with _entry(desk, lease, command):
+        desk.reconcile()
+    return desk.receipt(lease)
+
+
+def _entry(desk: Desk, lease: Lease, command: str) -> Entry:
+    if len(lease.runs) >= MAX_RUNS:
+        raise BenchleaseError("busy", f"{MAX_RUNS} commands run in this lease already", "Let some end first.")
+    entry = Entry(desk.state, lease, command, desk.ledger.places.is_own)
+    desk.ledger.add_run(lease, entry.run)
+    return entry
+
+
+def _close_to_others(desk: Desk, lease: Lease, run: Run | None, evict: bool) -> list[str]:
+    """Guard first and look second, so that no open falls between the two. Returns who was evicted."""
+    desk.reconcile()
+    desk.refuse_unless_enforced()
+    if desk.ledger.places.is_own:
+        _await_locks(lease)
+    # The run's own processes don't count: the shell may have redirected them to the device.
+    own = (run.runner, run.command) if run else ()
+    evicted: list[str] = []
+    for rounds_left in range(EVICTION_ROUNDS, -1, -1):
+        found = [opener for opener in desk.openers(lease.targets) if opener.process not in own]
+        if not found:
+            break
+        may_evict = desk.caller.is_admin(desk.config) or all(set(o.uids) == {desk.caller.uid} for o in found)
+        if not (evict and may_evict and rounds_left):
+            raise _in_use(lease, found, may_evict)
+        openers.evict(found, desk.state.hardware, lease.targets)
+        evicted += map(str, found)
+        desk.ledger.record("evicted", lease.targets, lease.user, _listed(found), lease)
+        desk.reconcile()  # A tty that was held comes back under another number.
+    return evicted
+
+
+def _listed(found: list[openers.Opener]) -> str:
+    names = sorted(map(str, found))
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
+def _in_use(lease: Lease, found: list[openers.Opener], may_evict: bool) -> BenchleaseError:
+    remedy = "End that process, or add --evict." if may_evict else "Ask its user to end it, or an admin to --evict it."
+    message = f"{', '.join(lease.targets)} can't be leased: {_listed(found)} open"
+    return BenchleaseError("device_in_use", message, f"The guard stops only new opens. {remedy}")
+
+
+def _await_locks(lease: Lease) -> None:
+    """The keeper takes them. Another user's keeper may be faster."""
+    for name in lease.targets:
+        os.close(locks.open_shared(name))
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        holders = locks.holders(lease.targets)
+        for name, holder in holders.items():
+            if holder.own_lease is None and holder.uid is not None:
+                raise BenchleaseError("busy", f"{name} is locked by {report.lock_summary(holder)}", "Try again.")
+        if [holder.own_lease for holder in holders.values()] == [lease.id] * len(lease.targets):
+            return
+        time.sleep(0.005)
+    raise BenchleaseError("keeper_failed", "the lease's keeper didn't get its locks", "See: benchlease doctor")

@@ -8,39 +8,25 @@ import sqlite3
 import time
 
 from ..errors import BenchleaseError
-from . import locations
+from . import schema
 
-VERSION = 1
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .locations import Places
+
+    Row = dict[str, Any]
+
 LOCK_SECONDS = 30
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE leases (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    targets TEXT NOT NULL,
-    uid INTEGER NOT NULL,
-    user TEXT NOT NULL,
-    label TEXT NOT NULL,
-    purpose TEXT NOT NULL,
-    started REAL NOT NULL,
-    expires REAL,
-    token TEXT UNIQUE,
-    ending INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE runs (
-    cgroup_id INTEGER NOT NULL,
-    cgroup TEXT PRIMARY KEY,
-    boot TEXT NOT NULL,
-    runner TEXT NOT NULL,
-    command TEXT NOT NULL,
-    lease INTEGER NOT NULL
-);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+MAX_HISTORY = 100_000
 
 
 class Run:
-    """One `benchlease run`: its cgroup, the process that waits outside it, and the command inside."""
+    """One `benchlease run`: its cgroup, the process that waits outside it, and the command inside.
+
+    Where there are no cgroups to be had, `cgroup_id` is 0 and `cgroup` is only a name.
+    """
 
     def __init__(self, cgroup_id: int, cgroup: str, boot: str, runner: str, command: str) -> None:
         self.cgroup_id = cgroup_id
@@ -51,7 +37,10 @@ class Run:
 
 
 class Lease:
-    """One from `acquire` has a token and an expiry; one from `run TARGET` has neither."""
+    """One from `acquire` has a token and a TTL; one from `run TARGET` has neither.
+
+    It waits in the queue while it `wants` some of its targets. Once it has them, its `client` must claim them.
+    """
 
     def __init__(self, row: sqlite3.Row) -> None:
         self.id: int = row["id"]
@@ -63,6 +52,12 @@ class Lease:
         self.started: float = row["started"]
         self.expires: float | None = row["expires"]
         self.token: str | None = row["token"]
+        self.ttl: int | None = row["ttl"]
+        self.wants: int = row["wants"]
+        self.priority: int = row["priority"]
+        self.client: str | None = row["client"]
+        self.boot: str = row["boot"]  # In which it was asked for.
+        self.cables: str = row["cables"]  # Where each was last seen, as JSON.
         self.ending = bool(row["ending"])
         self.runs: list[Run] = []
 
@@ -70,14 +65,15 @@ class Lease:
 class Ledger:
     """Changes last from `commit` on."""
 
-    def __init__(self) -> None:
-        self._lock = _lock_state_directory()
-        self._db = sqlite3.connect(locations.LEDGER)
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self._lock = _lock_directory(places.state)
+        self._db = sqlite3.connect(places.ledger)
         self._db.row_factory = sqlite3.Row
 
     def __enter__(self) -> Ledger:
         try:
-            self._prepare()
+            self._migrate()
         except BaseException as error:
             self.__exit__(type(error), error)
             raise
@@ -89,45 +85,52 @@ class Ledger:
         if isinstance(error, sqlite3.DatabaseError):
             raise BenchleaseError(
                 "ledger_error",
-                f"{locations.LEDGER}: {error}",
+                f"{self.places.ledger}: {error}",
                 "Check the disk. If the file is damaged, root can move it away, which forgets every lease.",
             )
 
-    def _prepare(self) -> None:
+    def _migrate(self) -> None:
+        """It too lasts only from `commit` on, so that check mode leaves an earlier release's ledger as it is."""
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version == 0:
-            self._db.executescript(SCHEMA)
-        elif version != VERSION:
+        if version > schema.VERSION:
             raise BenchleaseError(
                 "ledger_error",
-                f"{locations.LEDGER} has version {version}, and this release reads version {VERSION}",
+                f"{self.places.ledger} has version {version}, and this release reads up to {schema.VERSION}",
                 "Install the newer release of benchlease.confine again.",
             )
+        if version < schema.VERSION:
+            self._db.executescript(f"BEGIN; {''.join(schema.STEPS[version:])} PRAGMA user_version = {schema.VERSION};")
+
+    def _insert(self, table: str, **fields: object) -> int:
+        statement = f"INSERT INTO {table} ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
+        return self._db.execute(statement, tuple(fields.values())).lastrowid or 0
 
     def leases(self) -> list[Lease]:
-        """Oldest first."""
+        """Oldest first, the waiting ones included."""
         leases = {row["id"]: Lease(row) for row in self._db.execute("SELECT * FROM leases ORDER BY id")}
         for *run, lease_id in self._db.execute("SELECT * FROM runs"):
             leases[lease_id].runs.append(Run(*run))
         return list(leases.values())
 
-    def add_lease(self, targets: list[str], uid: int, user: str, label: str, purpose: str, ttl: int | None) -> Lease:
-        now = time.time()
-        expires, token = (now + ttl, os.urandom(16).hex()) if ttl else (None, None)
-        self._db.execute(
-            "INSERT INTO leases (targets, uid, user, label, purpose, started, expires, token) VALUES (?,?,?,?,?,?,?,?)",
-            (" ".join(targets), uid, user, label, purpose, now, expires, token),
-        )
-        return Lease(self._db.execute("SELECT * FROM leases WHERE id = last_insert_rowid()").fetchone())
+    def add_lease(self, targets: list[str], **fields: object) -> Lease:
+        added = self._insert("leases", targets=" ".join(targets), started=time.time(), **fields)
+        return Lease(self._db.execute("SELECT * FROM leases WHERE id = ?", (added,)).fetchone())
+
+    def update(self, lease: Lease, **fields: object) -> None:
+        vars(lease).update(fields)
+        values = [" ".join(value) if isinstance(value, list) else value for value in fields.values()]
+        assignments = ", ".join(f"{name} = ?" for name in fields)
+        self._db.execute(f"UPDATE leases SET {assignments} WHERE id = ?", (*values, lease.id))
 
     def add_run(self, lease: Lease, run: Run) -> None:
-        row = (run.cgroup_id, run.cgroup, run.boot, run.runner, run.command, lease.id)
-        self._db.execute("INSERT INTO runs VALUES (?,?,?,?,?,?)", row)
+        self._insert("runs", lease=lease.id, **vars(run))
+        lease.runs.append(run)
 
-    def end(self, lease: Lease) -> None:
+    def end(self, lease: Lease, event: str, actor: str = "", detail: str = "") -> None:
         """The lease keeps its targets until reconcile has stopped its processes."""
-        self._db.execute("UPDATE leases SET ending = 1 WHERE id = ?", (lease.id,))
-        lease.ending = True
+        if not lease.ending:
+            self.update(lease, ending=True)
+            self.record(event, lease.targets, actor, detail, lease)
 
     def remove_run(self, lease: Lease, run: Run) -> None:
         self._db.execute("DELETE FROM runs WHERE cgroup = ?", (run.cgroup,))
@@ -136,13 +139,41 @@ class Ledger:
     def remove_lease(self, lease: Lease) -> None:
         self._db.execute("DELETE FROM leases WHERE id = ?", (lease.id,))
 
+    def drains(self) -> dict[str, Row]:
+        return {row["target"]: dict(row) for row in self._db.execute("SELECT * FROM drains")}
+
+    def drain(self, target: str, user: str, reason: str) -> None:
+        self.resume(target)
+        self._insert("drains", target=target, user=user, reason=reason, since=time.time())
+
+    def resume(self, target: str) -> None:
+        self._db.execute("DELETE FROM drains WHERE target = ?", (target,))
+
+    def record(self, event: str, targets: list[str], actor: str, detail: str = "", lease: Lease | None = None) -> None:
+        fields: Row = {"time": time.time(), "event": event, "targets": " ".join(targets), "actor": actor}
+        if lease:
+            fields.update(lease=lease.id, user=lease.user, label=lease.label, purpose=lease.purpose)
+            fields.update(ends=lease.ending, token=lease.token if lease.ending else None)
+        newest = self._insert("history", detail=detail, **fields)
+        self._db.execute("DELETE FROM history WHERE id <= ?", (newest - MAX_HISTORY,))
+
+    def history(self, targets: list[str], user: str, limit: int) -> list[Row]:
+        """The latest entries, oldest first. No `targets`, and no `user`, each mean any."""
+        of_targets = " OR ".join(["instr(' ' || targets || ' ', ' ' || ? || ' ')"] * len(targets)) or "1"
+        query = f"SELECT * FROM history WHERE ({of_targets}) AND ? IN ('', user, actor) ORDER BY id DESC LIMIT ?"
+        return [dict(row) for row in self._db.execute(query, (*targets, user, limit))][::-1]
+
+    def ending_of(self, lease_id: int = 0, token: str = "") -> Row | None:
+        query = "SELECT * FROM history WHERE ends AND lease = ? UNION SELECT * FROM history WHERE token = ?"
+        return next(map(dict, self._db.execute(query, (lease_id, token))), None)
+
     def commit(self) -> None:
         self._db.commit()
 
 
-def _lock_state_directory() -> int:
-    """Only root can open the directory, so no user can sit on this lock."""
-    descriptor = os.open(locations.STATE, os.O_RDONLY)
+def _lock_directory(path: str) -> int:
+    """Only its owner can open the directory, so no other user can sit on this lock."""
+    descriptor = os.open(path, os.O_RDONLY)
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         try:
@@ -154,5 +185,5 @@ def _lock_state_directory() -> int:
     raise BenchleaseError(
         "ledger_error",
         f"another process has kept the ledger locked for {LOCK_SECONDS} s",
-        f"Root can find it with: fuser -v {locations.STATE}",
+        f"Root can find it with: fuser -v {path}",
     )

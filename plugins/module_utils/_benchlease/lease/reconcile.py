@@ -2,75 +2,52 @@
 
 from __future__ import annotations
 
+import json
 import os
-import time
 
-from ..errors import BenchleaseError
 from ..kernel import cgroup, procfs
-from . import keepers
-from .guard import Guard
-from .targets import Hardware
+from . import bells, enforcement, queue, terms
+from .keepers import Keepers
+from .state import BenchState
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .config import Config
     from .ledger import Lease, Ledger, Run
-    from .targets import Node
 
 STOP_SECONDS = 2
-RETRY_SECONDS = 5
-
-
-class BenchState:
-    def __init__(self, leases: list[Lease], hardware: Hardware, guard_error: BenchleaseError | None) -> None:
-        self.leases = leases
-        self.hardware = hardware
-        self.guard_error = guard_error
-
-
-def mode_of(guard_error: BenchleaseError | None) -> dict[str, str]:
-    if guard_error:
-        return {"mode": "advisory", "reason": guard_error.msg}
-    return {"mode": "kernel", "reason": "the guard is attached to the cgroup root"}
 
 
 def reconcile(ledger: Ledger, config: Config) -> BenchState:
+    places, keepers = ledger.places, Keepers(ledger.places)
     leases = [lease for lease in ledger.leases() if _still_stands(ledger, config, lease)]
+    has_work = bool(leases) or any(target["require_lease"] for target in config["targets"].values())
+    if has_work:
+        keepers.prepare()  # From here on udev reports new nodes, so none slips between this look and the next.
+    state = BenchState(ledger, config, leases)
+    for lease in state.held:
+        _follow_cables(ledger, state, lease)
+    _serve_queue(ledger, state)
     ledger.commit()
-    if leases:
-        # From here on udev reports new nodes, so none slips between this look and the next.
-        keepers.prepare()
-    hardware = Hardware(config)
-    guard_error = _enforce(leases, config, hardware)
-    keepers.converge({lease.id: _order(lease) for lease in leases})
-    return BenchState(leases, hardware, guard_error)
 
-
-def boot_id() -> str:
-    return procfs.read("/proc/sys/kernel/random/boot_id").decode().strip()
-
-
-def _in_foreground(run: Run) -> bool:
-    return run.boot == boot_id() and procfs.is_alive(run.runner) and procfs.is_alive(run.command)
-
-
-def has_lapsed(lease: Lease) -> bool:
-    in_term = lease.expires is not None and time.time() < lease.expires
-    return not in_term and not any(map(_in_foreground, lease.runs))
+    state.mode = enforcement.NOT_INSTALLED if places.is_own else enforcement.enforce(state, config)
+    bells.converge(places, {lease: state.obstacles[lease.id] for lease in leases if lease.id in state.obstacles})
+    keepers.converge({lease.id: terms.order(lease, config) for lease in leases}, keep_directory=has_work)
+    return state
 
 
 def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
     """Clear away the parts of a lease that are over, and the lease itself once nothing of it runs."""
     for run in list(lease.runs):
-        if run.boot != boot_id() or cgroup.id_of(run.cgroup) != run.cgroup_id:
+        if run.boot != procfs.boot_id() or (run.cgroup_id and cgroup.id_of(run.cgroup) != run.cgroup_id):
             ledger.remove_run(lease, run)
 
-    if not lease.ending and (has_lapsed(lease) or any(name not in config["targets"] for name in lease.targets)):
-        ledger.end(lease)
+    if not lease.ending and (lapse := terms.lapse(lease, config)):
+        ledger.end(lease, lapse[0], detail=lapse[1])
 
     for run in list(lease.runs):
-        finished = lease.ending or not (_in_foreground(run) or cgroup.is_populated(run.cgroup))
-        if finished and _stop(run):
+        goes_on = not lease.ending and (terms.in_foreground(run) or (run.cgroup_id and cgroup.is_populated(run.cgroup)))
+        if not goes_on and _stop(run):
             ledger.remove_run(lease, run)
 
     if lease.ending and not lease.runs:
@@ -80,35 +57,27 @@ def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
 
 
 def _stop(run: Run) -> bool:
+    if not run.cgroup_id:
+        procfs.kill(run.command)
+        return True
     if cgroup.contains(run.cgroup, os.getpid()):  # Called from inside the lease that ends.
         cgroup.move(os.getpid(), cgroup.mount_point())
     return cgroup.destroy(run.cgroup, STOP_SECONDS)
 
 
-def _enforce(leases: list[Lease], config: Config, hardware: Hardware) -> BenchleaseError | None:
-    holders: dict[Node, int] = {}
-    for lease in leases:
-        for name in config["targets"].keys() & lease.targets:
-            for node in hardware.nodes(name):
-                holders.setdefault(node, lease.id)
-    members = {(lease.id, run.cgroup_id) for lease in leases for run in lease.runs}
-    try:
-        attached = Guard.attached()
-        guard = attached or Guard.load()
-        try:
-            guard.enforce(holders, members)
-            if not attached:
-                guard.attach()
-        finally:
-            guard.close()
-    except BenchleaseError as error:
-        return error
-    return None
+def _follow_cables(ledger: Ledger, state: BenchState, lease: Lease) -> None:
+    """Ports are numbered anew at each boot."""
+    boot = procfs.boot_id()
+    sightings = state.hardware.follow(state.targets_of(lease), json.loads(lease.cables).get(boot, {}))
+    if (cables := json.dumps({boot: sightings} if sightings else {})) != lease.cables:
+        ledger.update(lease, cables=cables)
 
 
-def _order(lease: Lease) -> keepers.Order:
-    if lease.ending:
-        return time.time() + RETRY_SECONDS, [], lease.targets
-    processes = [process for run in lease.runs if _in_foreground(run) for process in (run.runner, run.command)]
-    # With no process left and no expiry, the lease ended just now: the keeper should act at once.
-    return None if processes else lease.expires or 0.0, processes, lease.targets
+def _serve_queue(ledger: Ledger, state: BenchState) -> None:
+    outcomes = queue.plan(state, state.leases)
+    for lease in queue.in_turn(state.leases):
+        outcome = outcomes[lease.id]
+        if isinstance(outcome, queue.Obstacle):
+            state.obstacles[lease.id] = outcome
+        else:
+            queue.grant(ledger, lease, outcome)

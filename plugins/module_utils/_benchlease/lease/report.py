@@ -1,40 +1,40 @@
-"""Leases and targets as users see them. Tokens never appear here."""
+"""Leases and events as users see them. Tokens never appear here."""
 
 from __future__ import annotations
 
 import time
 
-from .reconcile import mode_of
+from . import durations
+from .caller import user_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .config import Config
-    from .ledger import Lease
-    from .reconcile import BenchState
+    from .ledger import Lease, Row
+    from .locks import Holder
 
 
-def _timestamp(seconds: float) -> str:
+def timestamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(max(0, round(seconds)), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m" if minutes else f"{rest}s"
+def _with_reason(text: str, reason: str) -> str:
+    return f"{text}: {reason}" if reason else text
 
 
 def summary(lease: Lease) -> str:
     """Such as: alice (nightly) for 5m, 55m left: bring-up"""
     now = time.time()
     text = f"{lease.user} ({lease.label})" if lease.label else lease.user
-    text += f" for {_duration(now - lease.started)}"
+    text += f" for {durations.as_text(now - lease.started)}"
     if lease.ending:
         text += ", ending once its processes have stopped"
+    elif lease.client:
+        text += "" if lease.wants else ", about to start"
     elif lease.expires is not None and lease.expires > now:
-        text += f", {_duration(lease.expires - now)} left"
+        text += f", {durations.as_text(lease.expires - now)} left"
     else:
         text += ", until its command ends"
-    return f"{text}: {lease.purpose}" if lease.purpose else text
+    return _with_reason(text, lease.purpose)
 
 
 def lease_report(lease: Lease) -> dict[str, object]:
@@ -44,23 +44,49 @@ def lease_report(lease: Lease) -> dict[str, object]:
         "user": lease.user,
         "label": lease.label,
         "purpose": lease.purpose,
-        "started": _timestamp(lease.started),
-        "expires": _timestamp(lease.expires) if lease.expires else None,
+        "started": timestamp(lease.started),
+        "expires": timestamp(lease.expires) if lease.expires and not lease.client else None,
         "summary": summary(lease),
     }
 
 
-def bench_report(config: Config, state: BenchState) -> dict[str, object]:
-    held = {name: lease_report(lease) for lease in state.leases for name in lease.targets}
-    targets = [
-        {
-            "name": name,
-            "state": "leased" if name in held else "free",
-            "lease": held.get(name),
-            "tags": target["tags"],
-            "nodes": sorted(state.hardware.nodes(name).values()),
-            "absent": state.hardware.absent(name),
-        }
-        for name, target in config["targets"].items()
-    ]
-    return {**mode_of(state.guard_error), "targets": targets}
+def waiter_report(lease: Lease) -> dict[str, object]:
+    return {**lease_report(lease), "count": lease.wants, "priority": lease.priority}
+
+
+def _lock_user(holder: Holder) -> str:
+    return "another user" if holder.uid is None else user_name(holder.uid)
+
+
+def lock_summary(holder: Holder) -> str:
+    return f"{_lock_user(holder)} (pid {holder.pid})"
+
+
+def lock_report(name: str, holder: Holder) -> dict[str, object]:
+    """Of a lease in another user's ledger, the flock tells no more."""
+    unknown = {"id": None, "label": "", "purpose": "", "started": None, "expires": None}
+    return {**unknown, "targets": [name], "user": _lock_user(holder), "summary": lock_summary(holder)}
+
+
+def drain_summary(drain: Row) -> str:
+    return _with_reason(f"drained by {drain['user']}", drain["reason"])
+
+
+def drain_report(drain: Row) -> dict[str, object]:
+    fields = {"user": drain["user"], "reason": drain["reason"], "since": timestamp(drain["since"])}
+    return {**fields, "summary": drain_summary(drain)}
+
+
+def ending_summary(ending: Row) -> str:
+    """Such as: the lease on kv260 was preempted by carol: release build"""
+    how = f"was {ending['event']} by {ending['actor']}" if ending["actor"] else "has ended"
+    return _with_reason(f"the lease on {', '.join(ending['targets'].split())} {how}", ending["detail"])
+
+
+def event_report(event: Row) -> dict[str, object]:
+    return {
+        "time": timestamp(event["time"]),
+        "targets": event["targets"].split(),
+        "by": event["actor"] or None,
+        **{key: event[key] for key in ("event", "lease", "user", "label", "purpose", "detail")},
+    }

@@ -1,0 +1,37 @@
+"""What the shell offers on Tab."""
+
+from __future__ import annotations
+
+import os
+
+from ..lease import config, locations
+from . import output
+from .verbs import ARGUMENTS, EVERYWHERE, VERBS, named_by
+
+
+def candidates(words: list[str], current: str) -> list[str]:
+    """`words` are those between the command's name and the `current` one. None leaves it to the shell."""
+    name = named_by(words)
+    if not name:
+        verbs = [verb.split() for verb in VERBS]
+        return [verb[len(words)] for verb in verbs if verb[: len(words)] == words and len(verb) > len(words)]
+    if "--" in words:
+        return []
+    takes, targets = (*VERBS[name].takes, *EVERYWHERE), config.targets_in(locations.in_use())
+    if words[-1] == "--tag":
+        return [tag for target in targets.values() for tag in target["tags"]]
+    if any(words[-1] in key.split(",") and "metavar" in ARGUMENTS[key] for key in takes if key[0] == "-"):
+        return []
+    if current.startswith("-"):
+        return [key.partition(",")[0] for key in takes if key[0] == "-"]
+    return list(targets) if {"targets", "[targets]"} & set(takes) else []
+
+
+def complete() -> int:
+    line = os.environ.get("COMP_LINE", "")
+    line = line[: int(os.environ.get("COMP_POINT", len(line)))]
+    *words, current = (line + "\0").split()[1:] or ["\0"]
+    current = current.rstrip("\0")
+    for word in sorted({word for word in candidates(words, current) if word.startswith(current)}):
+        output.say(word)
+    return 0

@@ -1,0 +1,125 @@
+"""The verbs that take, keep and end leases."""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import BenchleaseError
+from ..kernel import procfs, spawn
+from . import output, tokens
+from .waiting import WISH, Wait
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from .client import Helper, Reply
+    from .verbs import Actions
+
+
+def _wish(options: Namespace) -> dict[str, object]:
+    return {name: getattr(options, name) for name in WISH}
+
+
+def _note_receipt(receipt: Reply) -> None:
+    for opener in receipt.get("evicted", ()):
+        output.note(f"evicted: {opener.replace(' has ', ' had ', 1)} open")
+    output.note(f"holding {', '.join(receipt['lease']['targets'])}; {output.mode_line(receipt)}")
+    for thing in receipt["absent"]:
+        output.note(f"{thing} isn't there now, so it isn't guarded yet")
+    output.note_tip(receipt)
+
+
+def _run(options: Namespace, helper: Helper) -> None:
+    if output.is_set("BENCHLEASE_NO_LEASE"):
+        receipt = helper.ask("bypass", **_wish(options), pid=os.getpid())
+        output.note("BENCHLEASE_NO_LEASE is set, so this holds nothing and nobody is kept out; it is logged")
+    else:
+        token = tokens.read(options.token_file, required=not (options.targets or options.tag))
+        receipt = Wait(helper, options.timeout, output.note).obtain("run", {**_wish(options), "token": token})
+        options.report(receipt["lease"]["id"])
+        _note_receipt(receipt)
+    hardware = {os.fsencode(name): os.fsencode(value) for name, value in receipt["env"].items()}
+    # Those of an enclosing lease go too, or they would name the wrong board.
+    inherited = {name: value for name, value in procfs.initial_environment().items() if name not in hardware}
+    spawn.become(options.command, {**inherited, **{name: value for name, value in hardware.items() if value}})
+
+
+def _acquire(options: Namespace, helper: Helper) -> None:
+    receipt = Wait(helper, options.timeout, output.note).obtain("acquire", {**_wish(options), "ttl": options.ttl})
+    token = receipt["token"]
+    try:
+        if options.token_file:
+            tokens.write(options.token_file, receipt.pop("token"))
+        output.result(options, receipt, lambda _: None if options.token_file else output.say(token))
+    except (OSError, BenchleaseError):  # Nobody could use this lease.
+        helper.ask("release", token=token)
+        raise
+    _note_receipt(receipt)
+
+
+def _which(options: Namespace) -> dict[str, object]:
+    return {"targets": options.targets} if options.targets else {"token": tokens.read(options.token_file, True)}
+
+
+def _names(leases: list[Reply]) -> str:
+    return ", ".join(name for lease in leases for name in lease["targets"])
+
+
+def _renew(options: Namespace, helper: Helper) -> None:
+    receipt = helper.ask("renew", **_which(options), ttl=options.ttl)
+    limit = ", the bench's limit" if receipt["is_at_limit"] else ""
+    line = (
+        f"holding {_names([receipt['lease']])} until {receipt['lease']['expires']}{limit}; {output.mode_line(receipt)}"
+    )
+    output.result(options, receipt, lambda _: output.note(line))
+
+
+def _release(options: Namespace, helper: Helper) -> None:
+    reply = helper.ask("release", **_which(options))
+    line = (
+        f"released {_names(reply['released'])}" if reply["released"] else f"nobody holds {', '.join(options.targets)}"
+    )
+    output.result(options, reply, lambda _: output.note(line))
+
+
+def _env(options: Namespace, helper: Helper) -> None:
+    import shlex
+
+    variables = helper.ask("describe", **_which(options))["env"]
+    lines = [f"export {name}={shlex.quote(value)}" if value else f"unset {name}" for name, value in variables.items()]
+    output.result(options, variables, lambda _: output.emit("\n".join(lines)))
+
+
+def _report(options: Namespace, reply: Reply, lines: list[str]) -> None:
+    output.result(options, reply, lambda _: list(map(output.note, lines)))
+
+
+def _preempt(options: Namespace, helper: Helper) -> None:
+    reply = helper.ask("preempt", targets=options.targets, reason=options.reason)
+    lines = [f"took {_names([lease])} from {lease['summary']}" for lease in reply["preempted"]]
+    _report(options, reply, lines or [f"nobody holds {', '.join(options.targets)}"])
+
+
+def _drain(options: Namespace, helper: Helper) -> None:
+    reply = helper.ask("drain", targets=options.targets, reason=options.reason)
+    lines = [f"{_names([lease])} stays leased by {lease['summary']}" for lease in reply["leases"]]
+    _report(options, reply, [f"drained {', '.join(reply['drained'])}", *lines])
+
+
+def _resume(options: Namespace, helper: Helper) -> None:
+    reply = helper.ask("resume", targets=options.targets)
+    _report(options, reply, [f"resumed {', '.join(reply['resumed'])}" if reply["resumed"] else "nothing was drained"])
+
+
+VERBS: Actions = {
+    "run": _run,
+    "shell": _run,
+    "acquire": _acquire,
+    "renew": _renew,
+    "release": _release,
+    "env": _env,
+    "preempt": _preempt,
+    "drain": _drain,
+    "resume": _resume,
+}

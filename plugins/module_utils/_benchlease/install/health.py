@@ -1,0 +1,90 @@
+"""Each thing that leases depend on, its state here, and its fix."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from typing import Any
+
+from ..errors import BenchleaseError
+from ..kernel import cgroup, landlock
+from ..lease import config, locations
+from . import manifest
+
+Check = dict[str, Any]
+LIBRARIES = {"jmespath": "--query", "yaml": "CDI and YAML files", "docker": "sandboxes"}
+
+
+def _check(name: str, is_well: object, well: str, ill: str, fix: str, severity: str = "failed") -> Check:
+    if is_well:
+        return {"name": name, "state": "ok", "detail": well, "fix": None}
+    return {"name": name, "state": severity, "detail": ill, "fix": fix}
+
+
+def _path(name: str, path: str, without: str, fix: str, severity: str = "failed") -> Check:
+    return _check(name, os.path.exists(path), path, f"{path} is missing, so {without}", fix, severity)
+
+
+def checks(status: dict[str, Any] | BenchleaseError) -> list[Check]:
+    """`status` is the helper's answer, or its refusal. A state is ok, warning, failed, or absent for an extra."""
+    cgroups = cgroup.find_mount_point()
+    boot_with_v2 = "Boot with systemd.unified_cgroup_hierarchy=1."
+    return [
+        _check("python", True, f"{sys.version.split()[0]} on Linux {os.uname().release}", "", ""),
+        _path("systemd", "/run/systemd/system", "no keeper can start", "Leases need systemd as PID 1."),
+        _path("sudo", "/usr/bin/sudo", "only root can use the helper", "Install sudo."),
+        _check("cgroup v2", cgroups, cgroups or "", "it isn't mounted, so the guard is off", boot_with_v2, "warning"),
+        *_installation(),
+        *_service(status),
+        *(
+            _check(
+                name,
+                importlib.util.find_spec(name),
+                f"for {use}",
+                f"needed only for {use}",
+                f"Install python3-{name}.",
+                "absent",
+            )
+            for name, use in LIBRARIES.items()
+        ),
+        _check(
+            "landlock",
+            abi := landlock.abi_version(),
+            f"ABI {abi}",
+            "needed only for sandboxes",
+            "Use Linux 5.13 or later, with landlock in its lsm= list.",
+            "absent",
+        ),
+    ]
+
+
+def _installation() -> list[Check]:
+    if locations.in_use().is_own:
+        return [_path("helper", locations.HELPER, "leases are advisory", config.SET_UP, "warning")]
+    return [
+        _path("helper", locations.HELPER, "nobody can take a lease", config.SET_UP),
+        _path("boot unit", manifest.UNIT_LINK, "leases are unguarded after a reboot", config.SET_UP),
+        _path("udev rule", manifest.UDEV_RULE, "a replugged cable is unguarded", config.SET_UP),
+        _path(
+            "udev",
+            "/run/udev/control",
+            "a new node is unguarded until the next command",
+            "Start systemd-udevd.",
+            "warning",
+        ),
+    ]
+
+
+def _service(status: dict[str, Any] | BenchleaseError) -> list[Check]:
+    if isinstance(status, BenchleaseError):
+        return [_check("leases", False, "", status.msg, status.hint)]
+    detail = status["reason"] + ("; this kernel lets it record no process names" if status["guard"] == "basic" else "")
+    fix = "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf. Then run: sudo benchlease confine setup"
+    absent = [f"{target['name']} ({thing})" for target in status["targets"] for thing in target["absent"]]
+    plug_in = "Plug it in, or compare the target with: benchlease cables"
+    return [
+        _check("leases", True, f"the helper answers you, with {len(status['targets'])} targets", "", ""),
+        _check("guard", status["mode"] == "kernel", detail, detail, fix, "warning"),
+        _check("hardware", not absent, "all there", f"absent: {', '.join(absent)}", plug_in, "warning"),
+    ]

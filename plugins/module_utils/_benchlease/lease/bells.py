@@ -1,0 +1,44 @@
+"""A FIFO for each client that waits. It carries news of the queue, and goes away when the wait is over."""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Lease
+    from .locations import Places
+    from .queue import Obstacle
+
+MAX_CHARACTERS = 1000  # So that a line is written whole, or not at all.
+
+
+def path_of(places: Places, lease_id: int) -> str:
+    return f"{places.queue}/{lease_id}"
+
+
+def converge(places: Places, waiting: dict[Lease, Obstacle]) -> None:
+    if waiting:
+        os.makedirs(places.queue, 0o711, exist_ok=True)
+    elif not os.path.isdir(places.queue):
+        return
+    for over in set(map(int, os.listdir(places.queue))) - {lease.id for lease in waiting}:
+        _ring(path_of(places, over), "", is_last=True)
+    for lease, obstacle in waiting.items():
+        path = path_of(places, lease.id)
+        if not os.path.exists(path):
+            os.mkfifo(path, 0o600)
+        os.chown(path, lease.uid, -1)
+        _ring(path, f"{obstacle.key}\t{printable(obstacle.line)}"[:MAX_CHARACTERS], is_last=False)
+    if not waiting:
+        os.rmdir(places.queue)
+
+
+def _ring(path: str, line: str, is_last: bool) -> None:
+    # Opened first, so that a client either has it open for the last line, or finds it gone.
+    with open(os.open(path, os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as bell:
+        if is_last:
+            os.unlink(path)
+        bell.write(f"{line}\n".encode())

@@ -1,0 +1,57 @@
+"""Moving a holder's command into its lease."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from ..kernel import cgroup, procfs
+from .ledger import Run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Lease
+    from .state import BenchState
+
+
+class Entry:
+    """Moves a command into a new cgroup while the block runs, since the kernel takes some 10 ms over a move."""
+
+    def __init__(self, state: BenchState, lease: Lease, command: str, is_own: bool) -> None:
+        self._pid = procfs.pid_of(command)
+        name = f"benchlease-{lease.id}-{os.urandom(4).hex()}"
+        runner = procfs.identity(procfs.parent(self._pid)) or command
+        self.run = Run(0, name, procfs.boot_id(), runner, command)
+        if not is_own and cgroup.find_mount_point():
+            self._make_cgroup(state, name)
+        self._error: OSError | None = None
+        self._mover = threading.Thread(target=self._move, args=(self.run.cgroup,))
+
+    def _make_cgroup(self, state: BenchState, name: str) -> None:
+        # Below the caller's own cgroup, so that its limits and its session's clean-up still apply.
+        origin = cgroup.directory_of(self._pid)
+        if any(run.cgroup == origin for lease in state.leases for run in lease.runs):
+            cgroup.allow_children(origin, True)
+        self.run.cgroup = f"{origin}/{name}"
+        os.mkdir(self.run.cgroup, 0o755)
+        self.run.cgroup_id = os.stat(self.run.cgroup).st_ino
+        if state.mode.variant == "basic":  # It would take a process in a cgroup further down for a stranger.
+            cgroup.allow_children(self.run.cgroup, False)
+
+    def _move(self, directory: str) -> None:
+        try:
+            if self.run.cgroup_id and procfs.is_alive(self.run.command):  # Or its pid may be someone else's by now.
+                cgroup.move(self._pid, directory)
+        except OSError as error:
+            self._error = error
+
+    def __enter__(self) -> Run:
+        self._mover.start()
+        return self.run
+
+    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
+        self._mover.join()
+        if error:  # Out again, or it would be killed before it can tell the user.
+            self._move(os.path.dirname(self.run.cgroup))
+        elif self._error:
+            raise self._error

@@ -1,0 +1,85 @@
+"""Processes that have a device open already, which the guard can't undo, and cutting them off."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ..kernel import cgroup, libc, procfs, usb
+from . import units
+from .caller import user_name
+from .targets import node_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .config import Config
+    from .targets import Hardware, Node
+
+SYS_PIDFD_GETFD = 438
+DEATH_SECONDS = 2
+
+
+class Opener:
+    def __init__(self, pid: int, path: str, node: Node) -> None:
+        self.pid = pid
+        self.path = path
+        self.node = node
+        self.process = procfs.identity(pid) or ""
+        self.name = procfs.command_name(pid)
+        self.uids = procfs.uids(pid)
+        self.user = user_name(self.uids[0])
+        self.cgroup = cgroup.directory_of(pid) if cgroup.find_mount_point() else ""
+
+    def is_in(self, directory: str) -> bool:
+        return f"{self.cgroup}/".startswith(f"{directory}/")
+
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid}, {self.user}) has {self.path}"
+
+
+def find(nodes: set[Node], config: Config) -> list[Opener]:
+    """One for each process and node. Without root, only among this user's processes."""
+    found = {}
+    for pid, descriptor, path, status in procfs.open_devices() if nodes else ():
+        node = node_of(status)
+        # A node that was deleted went with its device, and another device has inherited the number.
+        if node and node in nodes and status.st_nlink:
+            try:
+                if not (node[:2] == (False, usb.USBFS_MAJOR) and _is_cut_off(pid, descriptor)):
+                    found[pid, node] = Opener(pid, path, node)
+            except OSError:  # It has just ended.
+                continue
+    exempt = units.directories(config["exempt_units"]) if found else []
+    return [opener for opener in found.values() if opener.process and not any(map(opener.is_in, exempt))]
+
+
+def _is_cut_off(pid: int, descriptor: int) -> bool:
+    """After a rebind the descriptor is dead, though its node lives on."""
+    import select
+
+    handles = [os.pidfd_open(pid)]
+    try:
+        handles.append(libc.call("syscall", SYS_PIDFD_GETFD, handles[0], descriptor, 0))
+        poll = select.poll()
+        poll.register(handles[1], select.POLLHUP)
+        return any(events & select.POLLHUP for _, events in poll.poll(0))
+    except PermissionError:
+        return False
+    finally:
+        for handle in handles:
+            os.close(handle)
+
+
+def evict(openers: list[Opener], hardware: Hardware, targets: list[str]) -> None:
+    """A cable is taken away from them, and they live on. For any other device they must die."""
+    ports = {node: c["port"] for name in targets for c in hardware.cables(name) for node in usb.nodes(c["port"])}
+    if os.geteuid() != 0:
+        ports = {}
+    for port in {ports[opener.node] for opener in openers if opener.node in ports}:
+        usb.rebind(port)
+    doomed = [opener.process for opener in openers if opener.node not in ports]
+    for process in doomed:
+        procfs.kill(process)
+    deadline = time.monotonic() + DEATH_SECONDS
+    while any(map(procfs.is_alive, doomed)) and time.monotonic() < deadline:
+        time.sleep(0.002)

@@ -1,0 +1,163 @@
+"""Asking for targets: at once, after a wait, or over someone's head."""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import BenchleaseError
+from ..kernel import procfs
+from . import bells, durations, queue, report
+from .handover import enter, hand_over
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from .desk import Desk
+    from .ledger import Lease
+
+    class Wish(TypedDict):
+        targets: list[str]
+        tag: str
+        count: int
+        label: str
+        purpose: str
+        priority: int
+        wait: bool
+        evict: bool
+        preempt: bool
+        pid: int
+
+
+DEFAULT_TTL = 3600
+MAX_PRIORITY = 100
+MAX_WAITING = 64  # For each user, since each has a keeper.
+# How often a waiting client asks unprompted. Nobody rings when another user's flock comes free.
+POLL_SECONDS, OWN_POLL_SECONDS = 60, 0.5
+
+
+def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:
+    """Put the client into the token's lease if that has the targets, or else into a new one."""
+    names = set(desk.configured(wish["targets"]))
+    has_them = any(lease.token == token and names <= set(lease.targets) for lease in desk.state.held)
+    if not wish["tag"] and (has_them or not names):
+        return enter(desk, desk.lease_of(token), desk.caller.own_ancestor(wish["pid"]))
+    return _take(desk, wish, ttl=None)
+
+
+def acquire(desk: Desk, wish: Wish, ttl: int) -> dict[str, object]:
+    limit = desk.config["max_duration"]
+    if limit and ttl > limit:
+        message = f"this bench's leases last at most {durations.as_text(limit)}"
+        raise BenchleaseError("invalid_request", message, "Ask for a shorter --ttl.")
+    return _take(desk, wish, ttl or DEFAULT_TTL)
+
+
+def claim(desk: Desk, lease_id: int, pid: int, evict: bool) -> dict[str, object]:
+    """For a client that waits: its lease if its turn has come, or else whom it waits for."""
+    lease, client = desk.state.lease(lease_id), desk.caller.own_ancestor(pid)
+    if not lease or lease.ending:
+        ending = desk.ledger.ending_of(lease_id)
+        message = report.ending_summary(ending) if ending else f"request {lease_id} isn't in the queue"
+        raise BenchleaseError("request_ended", message, "Ask again.")
+    if lease.client != client:
+        raise BenchleaseError("not_allowed", f"request {lease_id} is another process's", "Make a request of your own.")
+    if not lease.wants:
+        _refuse_unusable(desk, lease.targets)  # The bench may have changed during the wait.
+        return hand_over(desk, lease, evict)
+    places = desk.ledger.places
+    poll = OWN_POLL_SECONDS if places.is_own else POLL_SECONDS
+    bell = {"id": lease.id, "bell": bells.path_of(places, lease.id), "poll": poll}
+    return {"waiting": {**bell, **vars(desk.state.obstacles[lease.id])}}
+
+
+def bypass(desk: Desk, wish: Wish) -> dict[str, object]:
+    """For BENCHLEASE_NO_LEASE. It admits nobody to anything, so the guard is as it was."""
+    names = desk.configured(wish["targets"])
+    if not names:
+        raise BenchleaseError("usage", "BENCHLEASE_NO_LEASE needs the targets by name", "Name them, or unset it.")
+    summaries = [report.summary(x) for x in desk.leases_in_the_way_of(names) if x.uid != desk.caller.uid]
+    summaries += [report.lock_summary(holder) for name, holder in desk.state.foreign_locks.items() if name in names]
+    if summaries:
+        hint = "BENCHLEASE_NO_LEASE doesn't get past someone else's lease."
+        raise BenchleaseError("busy", f"{', '.join(names)} is held by {summaries[0]}", hint)
+    desk.ledger.record("bypassed", names, desk.caller.name, wish["purpose"])
+    desk.ledger.commit()
+    return {"env": desk.state.hardware.variables(names)}
+
+
+def _take(desk: Desk, wish: Wish, ttl: int | None) -> dict[str, object]:
+    ledger, caller = desk.ledger, desk.caller
+    client = caller.own_ancestor(wish["pid"])
+    names = _tagged(desk, wish) if wish["tag"] else desk.configured(wish["targets"])
+    _refuse_unusable(desk, names)
+    desk.refuse_unless_enforced()
+    if wish["priority"] > 0 or wish["preempt"]:
+        desk.refuse_unless_admin("preempt" if wish["preempt"] else "ask with a priority above 0")
+    lease = ledger.add_lease(
+        names,
+        wants=wish["count"] if wish["tag"] else len(names),
+        priority=MAX_PRIORITY + 1 if wish["preempt"] else wish["priority"],
+        uid=caller.uid,
+        user=caller.name,
+        label=wish["label"],
+        purpose=wish["purpose"],
+        ttl=ttl,
+        token=os.urandom(16).hex() if ttl else None,
+        client=client,
+        boot=procfs.boot_id(),
+    )
+
+    # Nothing is committed yet, so a refusal here leaves no trace.
+    displaced = desk.leases_in_the_way_of(names) if wish["preempt"] else []
+    outcome = queue.plan(desk.state, [*(x for x in desk.state.leases if x not in displaced), lease])[lease.id]
+    if isinstance(outcome, queue.Obstacle):
+        _enqueue(desk, lease, outcome, wish["wait"] and not displaced)
+    elif not displaced:
+        queue.grant(ledger, lease, outcome)
+        return hand_over(desk, lease, wish["evict"])
+    for other in displaced:
+        ledger.end(other, "preempted", caller.name, wish["purpose"])
+    desk.reconcile()
+    return claim(desk, lease.id, wish["pid"], wish["evict"])
+
+
+def _enqueue(desk: Desk, lease: Lease, obstacle: queue.Obstacle, may_wait: bool) -> None:
+    if not may_wait:
+        raise obstacle.error()
+    if sum(other.uid == lease.uid for other in queue.in_turn(desk.state.leases)) >= MAX_WAITING:
+        raise BenchleaseError("queue_full", f"{lease.user} has {MAX_WAITING} requests waiting", "Let some end first.")
+    desk.ledger.record("queued", lease.targets, lease.user, lease=lease)
+
+
+def _objection(desk: Desk, name: str) -> BenchleaseError | None:
+    users = desk.config["targets"][name]["users"]
+    if users and not (desk.caller.is_among(users) or desk.caller.is_admin(desk.config)):
+        hint = "An admin can add you to the target's `users`."
+        return BenchleaseError("not_allowed", f"{name} is only for {', '.join(users)}", hint)
+    return desk.state.hardware.ambiguity(name)
+
+
+def _refuse_unusable(desk: Desk, names: list[str]) -> None:
+    for name in names:
+        if objection := _objection(desk, name):
+            raise objection
+
+
+def _tagged(desk: Desk, wish: Wish) -> list[str]:
+    """The candidates, best first."""
+    tag, count, hardware = wish["tag"], wish["count"], desk.state.hardware
+    tags = {name: [tag.lower() for tag in target["tags"]] for name, target in desk.config["targets"].items()}
+    tagged = [name for name in tags if tag.lower() in tags[name]]
+    if len(tagged) < count:
+        known = ", ".join(sorted({tag for listed in tags.values() for tag in listed})) or "none"
+        message = f"this bench has {len(tagged) or 'no'} targets with the tag {tag}, and {count} were asked for"
+        raise BenchleaseError("unknown_target", message, f"Its tags are: {known}.")
+    usable = [name for name in tagged if not _objection(desk, name)]
+    if len(usable) < count:
+        _refuse_unusable(desk, tagged)
+    # A board that is unplugged is handed out only if there aren't enough others, busy or not.
+    present = [name for name in usable if not hardware.absent(name)]
+    candidates = present if len(present) >= count else usable
+    in_use = {opener.node for opener in desk.openers(candidates)} if len(candidates) > count else set()
+    return sorted(candidates, key=lambda name: (name not in present, not in_use.isdisjoint(hardware.nodes(name))))

@@ -1,0 +1,56 @@
+"""When a lease is over, and what its keeper must watch to notice."""
+
+from __future__ import annotations
+
+import time
+
+from ..kernel import procfs
+from . import durations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .config import Config
+    from .keepers import Order
+    from .ledger import Lease, Run
+
+RETRY_SECONDS = 5
+
+
+def in_foreground(run: Run) -> bool:
+    return run.boot == procfs.boot_id() and procfs.is_alive(run.runner) and procfs.is_alive(run.command)
+
+
+def latest_end(lease: Lease, config: Config) -> float:
+    return lease.started + config["max_duration"] if config["max_duration"] else float("inf")
+
+
+def has_run_out(lease: Lease) -> bool:
+    in_term = lease.expires is not None and time.time() < lease.expires
+    if lease.client:
+        return not (lease.boot == procfs.boot_id() and procfs.is_alive(lease.client) and (lease.wants or in_term))
+    return not (in_term or any(map(in_foreground, lease.runs)))
+
+
+def lapse(lease: Lease, config: Config) -> tuple[str, str] | None:
+    """The event and its detail, if the lease is over."""
+    if has_run_out(lease):
+        if lease.client:
+            return "left", "it stopped waiting, or didn't take its turn"
+        return ("expired", "its time was up") if lease.token else ("finished", "")
+    if gone := [name for name in lease.targets if name not in config["targets"]]:
+        return "removed", f"{', '.join(gone)} is no longer a target"
+    if not lease.client and time.time() >= latest_end(lease, config):
+        return "expired", f"the bench's limit is {durations.as_text(config['max_duration'] or 0)}"
+    return None
+
+
+def order(lease: Lease, config: Config) -> Order:
+    targets = [] if lease.wants else lease.targets
+    if lease.ending:
+        return time.time() + RETRY_SECONDS, [], targets
+    if lease.client:
+        return lease.expires, [lease.client] * 2, targets
+    processes = [process for run in lease.runs if in_foreground(run) for process in (run.runner, run.command)]
+    # With no process left and no expiry, the lease ended just now: the keeper should act at once.
+    deadline = min(latest_end(lease, config), float("inf") if processes else lease.expires or 0.0)
+    return None if deadline == float("inf") else deadline, processes, targets

@@ -1,0 +1,77 @@
+"""What the tests of leases share."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from lab.host import CHECKOUT, LAB_SOURCE, wait_until
+from lab.probes import OPENS, try_open
+
+BOARD, OTHER_BOARD = "/dev/lab/kv260", "/dev/lab/arty"
+RUN = "benchlease run kv260 --"
+LEFTOVERS = "find /sys/fs/cgroup /run -maxdepth 5 -name 'benchlease-*'"
+SITE = yaml.safe_load((LAB_SOURCE / "site-vars.yml").read_text())
+
+
+@pytest.fixture
+def no_lease_is_left(bench):
+    yield
+    gone = f'timeout 60 sh -c "while {LEFTOVERS} 2>&- | grep -q .; do sleep 0.05; done"'
+    bench.run(f"benchlease release kv260 arty && {gone}")
+
+
+@contextmanager
+def configured(bench, **options):
+    """With these options in place of the site's, while the block runs."""
+
+    def install(variables):
+        command = "cat >/run/bench.json; benchlease confine install --force --config /run/bench.json"
+        bench.run(command, stdin=json.dumps(SITE | variables))
+
+    install({f"lease_confine_{name}": value for name, value in options.items()})
+    try:
+        yield
+    finally:
+        install({})
+
+
+def copy_checkout(bench):
+    """Returns the command in that copy."""
+    archive = subprocess.check_output(["tar", "-C", CHECKOUT, "--exclude=__pycache__", "-c", "bin", "plugins"])
+    subprocess.run(bench.ssh_command("tar -C /srv -x && chmod -R a+rX /srv"), input=archive, check=True)
+    return "/srv/bin/benchlease"
+
+
+def status(bench):
+    return json.loads(bench.run("benchlease status --json", "bob").stdout)
+
+
+def lease_of(bench, name="kv260"):
+    return next(target["lease"] for target in status(bench)["targets"] if target["name"] == name)
+
+
+def failure(bench, command, user="alice", **options):
+    done = bench.run(command, user, check=False, **options)
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stderr
+
+
+def wait_until_free(bench):
+    wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to open again")
+
+
+@contextmanager
+def waiter(bench, user, words, command="true", program="benchlease"):
+    """A `run` that is in the queue. Its `said` is the line on whom it waits for. It is hung up on after the block."""
+    login = bench.ssh_command(f"{program} run {words} --timeout 50s -- {command}", user)
+    pipe = subprocess.PIPE
+    with subprocess.Popen(login, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
+        process.said = process.stderr.readline()
+        assert "waiting: " in process.said
+        try:
+            yield process
+        finally:
+            process.kill()
