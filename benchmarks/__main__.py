@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 
 from lab import Bench, new_bench, playbooks
 
-from . import commands, plays, resolver, sandboxes
-from .timing import HEADER, Comparison
+from . import commands, guard, plays, resolver, sandboxes
+from .timing import HEADER, Budget, Comparison
 
-PARTS: dict[str, Callable[[Bench], Iterator[Comparison]]] = {
+PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "commands": commands.compare,
+    "guard": guard.compare,
     "plays": plays.compare,
     "sandboxes": sandboxes.compare,
     "resolver": lambda _: resolver.compare(),

@@ -43,9 +43,9 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         bench, "alice", *ours, *theirs, ("true", f"{CLIENT} who")
     )
     yield Comparison("`run -- true`", run, "labgrid `acquire` + `release`", their_acquire + their_release, goal=5)
-    yield Comparison("`acquire`", acquire, "labgrid `acquire`", their_acquire)
-    yield Comparison("`release`", release, "labgrid `release`", their_release)
-    yield Comparison("`status`", status, "labgrid `who`", who)
+    yield Comparison("`acquire`", acquire, "labgrid `acquire`", their_acquire, goal=4)
+    yield Comparison("`release`", release, "labgrid `release`", their_release, goal=4)
+    yield Comparison("`status`", status, "labgrid `who`", who, goal=4)
 
     progress("Timing it on a crowded bench")
     targets = {f"board{number}": {"usb": [{"serial": f"S{number}"}]} for number in range(499)}

@@ -26,10 +26,25 @@ class Comparison(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
+class Budget(NamedTuple):
+    """A figure whose goal is a limit, and not a ratio."""
+
+    ours: str
+    value: float
+    limit: float
+    unit: str
+
+    def row(self) -> str:
+        verdict = f"{self.limit:g} {self.unit}, {'met' if self.value <= self.limit else 'MISSED'}"
+        return f"| {self.ours} | {self.value:.3g} {self.unit} | | | | {verdict} |"
+
+
 HEADER = "| benchlease | time | beside | time | times as fast | goal |\n|---|--:|---|--:|--:|---|"
 
 
 def _time(seconds: float) -> str:
+    if seconds < 1e-4:
+        return f"{seconds * 1e9:.0f} ns"
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
 
 
