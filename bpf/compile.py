@@ -12,6 +12,7 @@ import struct
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 SOURCE = Path(__file__).resolve().with_name("guard.c")
 GENERATED = SOURCE.parent.parent / "plugins/module_utils/_benchlease/lease/guard_program.py"
@@ -24,50 +25,51 @@ def generate() -> str:
     with tempfile.TemporaryDirectory() as headers:
         _merge_headers(Path(headers))
         os.environ["BCC_KERNEL_SOURCE"] = headers
-        (maps, full), (basic_maps, basic) = _compile("-DHAS_TASK_HELPERS"), _compile()
-    if maps != basic_maps:
-        sys.exit("Both variants must use the same maps, in the same order")
+        (maps, full), (_, basic) = _compile("-DHAS_TASK_HELPERS"), _compile()
     return (
         '"""Generated from bpf/guard.c by bpf/compile.py. Do not edit."""\n\n'
         f'SOURCE_SHA256 = "{hashlib.sha256(SOURCE.read_bytes()).hexdigest()}"\n\n'
-        "# Type, key size, value size, entries and flags, in the order of first use.\n"
+        "# Type, key size, value size, entries and flags.\n"
         f"MAPS = {{\n{maps}}}\n\n"
-        "# Each instruction, and the map whose descriptor the loader puts into it.\n"
-        f"FULL = (\n{full})\n\n"
+        "# By function, each instruction, and after a colon the map whose descriptor the loader puts into it.\n"
+        f"FULL = {{\n{full}}}\n\n"
         "# Without HAS_TASK_HELPERS.\n"
-        f"BASIC = (\n{basic})\n"
+        f"BASIC = {{\n{basic}}}\n"
     )
 
 
 def _compile(*flags: str) -> tuple[str, str]:
-    """The lines of the maps, and those of the instructions."""
+    """The lines of the maps, and those of the functions."""
     from bcc import BPF
 
     module = BPF(text=SOURCE.read_bytes(), cflags=list(flags))
-    declared = re.findall(r"(\w+)\.lookup\(", SOURCE.read_text())
-    names = {module[name.encode()].map_fd: name for name in declared}
-    code = module.dump_func(b"guard")
+    tables = {name: module[name.encode()] for name in sorted(set(re.findall(r"(\w+)\.lookup\(", SOURCE.read_text())))}
+    maps = [
+        f'    "{name}": ({t.ttype}, {len(bytes(t.Key()))}, {len(bytes(t.Leaf()))}, {t.max_entries}, {t.flags}),\n'
+        for name, t in tables.items()
+    ]
+    names = {table.map_fd: name for name, table in tables.items()}
+    functions = [
+        f'    "{name}": (\n{_instructions(module, name.encode(), names)}    ),\n'
+        for name in re.findall(r"^int (\w+)\(", SOURCE.read_text(), re.MULTILINE)
+    ]
+    return "".join(maps), "".join(functions)
 
-    instructions, used = [], {}
-    for number, text in re.findall(r"^\s*(\d+): \(\w+\) (.*)$", module.disassemble_func(b"guard"), re.MULTILINE):
+
+def _instructions(module: Any, function: bytes, map_names: dict[int, str]) -> str:
+    """As one string, which takes no time to import."""
+    code, lines = module.dump_func(function), []
+    for number, text in re.findall(r"^\s*(\d+): \(\w+\) (.*)$", module.disassemble_func(function), re.MULTILINE):
         offset = int(number) * 8
         opcode, registers, _, immediate = struct.unpack_from("<BBhi", code, offset)
         if not opcode:  # The second half of a 64-bit load.
             continue
-        word = code[offset : offset + (16 if opcode == LD_IMM64 else 8)]
-        name, comment = None, f"call helper {immediate}" if opcode == CALL else " ".join(text.split())
+        word = code[offset : offset + (16 if opcode == LD_IMM64 else 8)].hex()
+        comment = f"call helper {immediate}" if opcode == CALL else " ".join(text.split())
         if opcode == LD_IMM64 and registers >> 4 == BPF_PSEUDO_MAP_FD:
-            name = names[immediate]
-            used[name] = module[name.encode()]
-            word, comment = word[:4] + bytes(12), f"r{registers & 0x0F} = map {name}"
-        reference = f'"{name}"' if name else None
-        instructions.append(f'    ("{word.hex()}", {reference}),  # {number}: {comment}\n')
-
-    maps = [
-        f'    "{name}": ({t.ttype}, {len(bytes(t.Key()))}, {len(bytes(t.Leaf()))}, {t.max_entries}, {t.flags}),\n'
-        for name, t in used.items()
-    ]
-    return "".join(maps), "".join(instructions)
+            word, comment = f"{word[:8]}:{map_names[immediate]}", f"r{registers & 0x0F} = map"
+        lines.append(f'        "{word} "  # {number}: {comment}\n')
+    return "".join(lines)
 
 
 def _merge_headers(into: Path) -> None:

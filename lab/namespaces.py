@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 from plugins.module_utils._benchlease.errors import BenchleaseError
+from plugins.module_utils._benchlease.install.settings import checked_config
 from plugins.module_utils._benchlease.kernel import cgroup, landlock
 from plugins.module_utils._benchlease.lease import guard
 
@@ -22,7 +23,7 @@ def missing_kernel_feature() -> str | None:
         return "Landlock"
     try:
         cgroup.mount_point()
-        guard.Guard.load().close()  # Loaded, never attached.
+        guard.Guard.load(checked_config({})).close()  # Loaded, never attached.
     except (OSError, BenchleaseError):
         return "BPF for cgroup v2"
     return None

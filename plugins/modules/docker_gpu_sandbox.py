@@ -21,7 +21,8 @@ requirements:
   - Linux with Landlock, and for devices Docker 25 or later with CDI on, or Podman
 attributes:
   check_mode:
-    description: Reports what would change. It can't tell whether the supervisor would accept the devices.
+    description: >-
+      Reports what would change. It can't tell whether the supervisor would accept the devices, or a target be free.
     support: full
   diff_mode:
     description: Shows the options before and after and why it is replaced, without the values in O(env).
@@ -44,6 +45,28 @@ options:
     type: list
     elements: str
     default: []
+  lease:
+    description:
+      - Lease targets of this bench for as long as the container runs or restarts, and add their CDI IDs.
+      - It needs the role C(lease_confine), Linux 6.1, and the daemon of the task's own host. It doesn't wait.
+    type: dict
+    suboptions:
+      targets:
+        description: The targets, all or nothing.
+        type: list
+        elements: str
+        default: []
+      tag:
+        description: Any targets with this tag, instead.
+        type: str
+      count:
+        description: How many of those.
+        type: int
+        default: 1
+      purpose:
+        description: Tells others what it is for.
+        type: str
+        default: ""
   spec_dirs:
     description: With Podman and devices, its C(cdi_spec_dirs), which it doesn't report. Docker reports its own.
     type: list
@@ -206,6 +229,11 @@ container:
   description: What the daemon reports of the container.
   type: dict
   returned: unless O(state=absent)
+leases:
+  description: The leases that it holds now, each with its C(targets).
+  type: list
+  elements: dict
+  returned: success
 replaced_because:
   description: The options that differ from the old sandbox's, if it was replaced. A changed variable is C(env.NAME).
   type: list
@@ -256,12 +284,19 @@ MOUNT_OPTIONS = {
     "tmpfs_size": {"type": "bytes"},
     "tmpfs_mode": {"type": "raw"},
 }
+LEASE_OPTIONS = {
+    "targets": {"type": "list", "elements": "str", "default": []},
+    "tag": {"type": "str"},
+    "count": {"type": "int", "default": 1},
+    "purpose": {"type": "str", "default": ""},
+}
 ARGUMENT_SPEC = {
     "name": {"type": "str", "required": True},
     "image": {"type": "str"},
     "state": {"type": "str", "choices": ["started", "stopped", "present", "absent"], "default": "started"},
     "cdi_devices": {"type": "list", "elements": "str", "default": []},
     "policy": POLICY_OPTION,
+    "lease": {"type": "dict", "options": LEASE_OPTIONS},
     "spec_dirs": {"type": "list", "elements": "str"},
     "cuda_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
     "command": {"type": "raw"},

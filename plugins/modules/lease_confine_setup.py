@@ -34,9 +34,11 @@ options:
     default: present
   targets:
     description:
-      - What can be leased, by name. Each has some of C(usb), C(devices) and C(holds), and may have C(tags).
+      - What can be leased, by name. Each has some of C(usb), C(devices), C(cdi), C(ports) and C(holds).
+      - C(tags) are for asking for any one of several.
       - C(usb) lists cables by C(serial), C(port) or C(id), and covers every device node of each.
       - C(devices) lists device nodes, or links to them, under /dev.
+      - C(cdi) lists CDI IDs, and covers each one's own nodes. C(ports) lists TCP ports of this host.
       - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
       - C(users) narrows O(users) for one target. With C(require_lease), it is closed to everyone while nobody holds it.
     type: dict
@@ -64,6 +66,11 @@ options:
     type: list
     elements: str
     default: [systemd-udevd.service, nvidia-persistenced.service]
+  admittable_units:
+    description: System services that any holder may let into a lease, with C(benchlease admit --unit).
+    type: list
+    elements: str
+    default: []
   max_duration:
     description: The longest that a lease may last, such as V(8h). Its processes are then killed. By default no limit.
     type: str
@@ -118,6 +125,7 @@ ARGUMENT_SPEC = {
     "require_kernel": {"type": "bool", "default": True},
     "attach_cgroup": {"type": "str", "default": "/"},
     "exempt_units": {"type": "list", "elements": "str", "default": DEFAULTS["exempt_units"]},
+    "admittable_units": {"type": "list", "elements": "str", "default": []},
     "max_duration": {"type": "str"},
     "force": {"type": "bool", "default": False},
 }

@@ -13,11 +13,11 @@ from tests.leases import BOARD, copy_checkout
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
-FILES = "find /etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* -printf '{}' | sort"
+PLACES = "/etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* /run/cdi/*"
 
 
 def files(bench, details="%p %m %u %s %T@\\n"):
-    return bench.run(FILES.format(details)).stdout
+    return bench.run(f"find {PLACES} -printf '{details}' | sort").stdout
 
 
 def changes(output):
@@ -89,6 +89,9 @@ def test_another_guard_takes_over_a_live_lease_with_no_gap(bare_bench):
         programs.add(bare_bench.run(program_id).stdout)
         assert lease.ask(open_command(BOARD)) == OPENS
         assert rogue.ask("touch stop; wait") == "opened 0 times"
+        # The helper that waits for the run's end must hand over to a launcher that is newer than itself.
+        bare_bench.run('sed -i \'s|^import sys|&; open("/run/by-new", "w")|\' /usr/lib/benchlease/helper')
+    bare_bench.run("test -e /run/by-new")
     assert len(programs) == 3
 
 
@@ -179,7 +182,7 @@ def test_the_command_installs_and_removes_without_ansible(bare_bench):
     assert files(bare_bench, "%p\\n") == bare
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, version):
     setup(bare_bench)
     bare_bench.run("cat >/etc/benchlease/config.json", stdin=(FIXTURES / f"config-v{version}.json").read_text())

@@ -46,6 +46,13 @@ def test_two_holders_are_kept_off_each_others_boards(bench):
         assert [bob.ask(open_command(path)) for path in (BOARD, OTHER_BOARD)] == [EPERM, OPENS]
 
 
+def test_inside_a_lease_the_other_targets_are_closed_though_free(bench):
+    with shell(bench, "alice", RUN) as lease:
+        assert [lease.ask(open_command(path)) for path in (BOARD, OTHER_BOARD, "/dev/null")] == [OPENS, EPERM, OPENS]
+        assert try_open(bench, OTHER_BOARD, "alice") == OPENS
+        assert "in a lease on other targets" in bench.run("benchlease why arty", "alice").stdout
+
+
 def test_a_lease_inside_a_lease_has_both(bench):
     with shell(bench, "alice", f"{RUN} benchlease run arty --") as both:
         assert [both.ask(open_command(path)) for path in (BOARD, OTHER_BOARD)] == [OPENS, OPENS]

@@ -11,9 +11,11 @@ from tests.bench.test_cables import (
 )
 from tests.bench.test_lease_command import test_why_names_the_process_the_user_the_lease_and_what_to_do
 from tests.bench.test_lease_crashes import test_kill_9_of_run
+from tests.bench.test_lease_ports import ports, test_a_server_in_a_lease_is_its_holders_alone
 from tests.bench.test_leases import (
     test_a_lease_closes_the_device_to_everyone_else_until_run_returns,
     test_a_lease_inside_a_lease_has_both,
+    test_inside_a_lease_the_other_targets_are_closed_though_free,
     test_sub_cgroups_are_in_the_lease_or_forbidden,
 )
 from tests.leases import status
@@ -32,3 +34,9 @@ def qemu_bench(old_bench):
 def test_it_is_old_and_has_the_basic_guard(bench):
     kernel, _, python = bench.run("uname -r; python3 -V").stdout.split()
     assert (kernel[:5], python[:4], status(bench)["guard"]) == ("5.10.", "3.9.", "basic")
+
+
+def test_a_sandbox_is_told_that_it_needs_a_newer_kernel(bench):
+    request = '{"verb": "hold", "targets": ["kv260"], "engine": "docker", "name": "box", "pid": 2}'
+    said = bench.run("touch /run/docker.sock; /usr/lib/benchlease/helper", stdin=request).stdout
+    assert ("lease_unsupported" in said, "Linux 6.1" in said) == (True, True)

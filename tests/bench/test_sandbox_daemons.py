@@ -7,7 +7,19 @@ import pytest
 from lab import new_bench
 from lab.network import tunnel
 from lab.probes import EACCES, OPENS, open_command
-from tests.sandboxes import IDLE, LIBRARY, OUTSIDE_POLICY, SUPERVISOR, execute, image, inventory, lines, run, sandbox
+from tests.sandboxes import (
+    IDLE,
+    LIBRARY,
+    OUTSIDE_POLICY,
+    PODMAN,
+    SUPERVISOR,
+    execute,
+    image,
+    inventory,
+    lines,
+    run,
+    sandbox,
+)
 
 PROBE = [*map(open_command, ("/dev/gpu0", OUTSIDE_POLICY, SUPERVISOR)), f"cat {LIBRARY}", "id -G"]
 CONFINED = [OPENS, EACCES, EACCES, "stand-in GPU library", "65534 44"]
@@ -27,7 +39,6 @@ TLS = {
     "client_key": "/srv/tls/key.pem",
 }
 SSH = {"docker_host": "ssh://root@127.0.0.1:2222"}
-PODMAN = {"docker_host": "unix:///run/podman/podman.sock", "spec_dirs": ["/etc/cdi", "/var/run/cdi"]}
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +96,11 @@ def test_a_daemon_of_another_architecture(bench, remote):
     assert result["code"] == "architecture_mismatch"
     assert all(name in result["msg"] for name in bench.run("uname -m; linux32 uname -m").stdout.split())
     assert inventory(remote) == ""
+
+
+def test_a_lease_needs_the_daemon_of_the_tasks_own_host(bench, remote):
+    result = sandbox(bench, image="far", lease={"targets": ["kv260"]}, **TLS)
+    assert (result["code"], "daemon's host" in result["hint"], inventory(remote)) == ("lease_unsupported", True, "")
 
 
 def for_podman(bench, name):

@@ -21,7 +21,7 @@ def plug(monkeypatch, *devices):
 
 
 def hardware(**selectors):
-    return targets.Hardware(checked_config({"targets": {name: {"usb": one} for name, one in selectors.items()}}))
+    return targets.Hardware(checked_config({"targets": {name: {"usb": one} for name, one in selectors.items()}}), "")
 
 
 def test_an_id_covers_a_cable_before_and_after_its_firmware(monkeypatch):

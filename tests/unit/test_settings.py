@@ -17,7 +17,7 @@ def config(targets=None, users=()):
 def test_single_values_and_stray_spaces_are_taken():
     given = {"kv260": {"usb": {"serial": " 0123 "}, "devices": "/dev//ttyUSB9", "tags": None}}
     expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
-    expected |= {"users": [], "require_lease": False}
+    expected |= {"users": [], "require_lease": False, "cdi": [], "ports": []}
     assert config(given)["targets"] == {"kv260": expected}
 
 
@@ -28,7 +28,7 @@ def test_single_values_and_stray_spaces_are_taken():
         ({"a": {"usb": [{"id": "403:6010"}]}}, "targets.a.usb.id"),
         ({"a": {"usb": [{}]}}, "serial, port, id"),
         ({"a": {"device": ["/dev/x"]}}, "unknown key 'device'"),
-        ({"a": {"devices": ["/dev/x"], "ports": [3121]}}, "unknown key 'ports'"),
+        ({"a": {"devices": ["/dev/x"], "ports": ["3121-3124"]}}, "from 1 to 65535"),
         ({"a": {"devices": ["/dev/ttyUSB*"]}}, "no wildcard"),
         ({"a": {"devices": ["/dev/../etc/passwd"]}}, "isn't a device node"),
         ({"a": {"devices": ["/dev/shm"]}}, "isn't a device node"),

@@ -14,7 +14,17 @@ from plugins.module_utils._benchlease.lease import guard_program
 
 CHECKOUT = Path(__file__).parents[2]
 PACKAGE = CHECKOUT / "plugins/module_utils/_benchlease"
-LAYERS = {"errors": 0, "sources": 0, "kernel": 1, "cdi": 2, "lease": 3, "install": 4, "sandbox": 4, "cli": 5}
+LAYERS = {
+    "errors": 0,
+    "sources": 0,
+    "libraries": 0,
+    "kernel": 1,
+    "cdi": 2,
+    "lease": 3,
+    "install": 4,
+    "sandbox": 4,
+    "cli": 5,
+}
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
 
 

@@ -6,5 +6,6 @@ lease_confine_admins: []
 lease_confine_require_kernel: true
 lease_confine_attach_cgroup: /
 lease_confine_exempt_units: [systemd-udevd.service, nvidia-persistenced.service]
+lease_confine_admittable_units: []
 lease_confine_max_duration: null
 lease_confine_force: false

@@ -8,6 +8,7 @@
     require_kernel: "{{ lease_confine_require_kernel }}"
     attach_cgroup: "{{ lease_confine_attach_cgroup }}"
     exempt_units: "{{ lease_confine_exempt_units }}"
+    admittable_units: "{{ lease_confine_admittable_units }}"
     max_duration: "{{ lease_confine_max_duration | default('', true) }}"
     force: "{{ lease_confine_force }}"
   become: true

@@ -9,6 +9,7 @@ from ..errors import BenchleaseError
 _WORD = r"[A-Za-z](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
 KIND = re.compile(f"{_WORD}/{_WORD}")
 NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9_.:-]*[A-Za-z0-9])?")
+TARGET_KIND = "benchlease.local/target"  # Of the spec that a bench keeps for its own targets.
 
 
 def checked_ids(device_ids: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ import os
 
 from ..errors import BenchleaseError
 
+DEFAULT_SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
 SUPERVISOR = "/run/benchlease/supervisor"
 SPECS = f"{SUPERVISOR}/cdi-specs"
 TOO_BROAD = frozenset({"/", "/dev", "/proc", "/sys", "/run", "/usr", "/var/run"})

@@ -6,11 +6,10 @@ import os
 from typing import Any
 
 from .context import Context
+from .paths import DEFAULT_SPEC_DIRS
 from .policy import Policy
 from .registry import Registry, how_to_generate
 from .requirements import Need, Requirements
-
-DEFAULT_SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
 
 
 def resolve(options: dict[str, Any]) -> dict[str, object]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ..errors import BenchleaseError
-from .client import Helper
+from ..lease.client import Helper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "help")
+WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "--resume", "help")
 
 
 def main(arguments: list[str]) -> int:
@@ -28,6 +28,10 @@ def main(arguments: list[str]) -> int:
             from .completion import complete
 
             return complete()
+        if words[:1] == ["--resume"]:
+            from .relaunch import resume
+
+            resume(words[1])
         from .arguments import parse
 
         options = parse(words, command)

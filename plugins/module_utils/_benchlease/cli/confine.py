@@ -6,6 +6,7 @@ import json
 import os
 from typing import TYPE_CHECKING, Any
 
+from .. import libraries
 from ..cdi import files
 from ..errors import BenchleaseError
 from ..install import converge, manifest, settings
@@ -15,7 +16,7 @@ from . import output
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .client import Helper, Reply
+    from ..lease.client import Helper, Reply
     from .verbs import Actions
 
 MAX_MEBIBYTES = 4
@@ -26,7 +27,7 @@ def _parsed(content: bytes) -> object:
     try:
         return json.loads(content)
     except ValueError:
-        output.use_site_packages()
+        libraries.add_to_path()
     try:
         from ..cdi import document  # Unlike yaml.safe_load, it refuses a target that is given twice.
     except ImportError:

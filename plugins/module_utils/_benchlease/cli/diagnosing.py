@@ -5,6 +5,7 @@ from __future__ import annotations
 import grp
 import os
 
+from .. import libraries
 from ..errors import BenchleaseError
 from ..lease.caller import groups_of, user_name
 from . import output
@@ -13,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .client import Helper, Reply
+    from ..lease.client import Helper, Reply
     from .verbs import Actions
 
 READ_WRITE = 6
@@ -102,7 +103,7 @@ def _say_checks(answer: Reply) -> None:
 def _doctor(options: Namespace, helper: Helper) -> int:
     from ..install import health
 
-    output.use_site_packages()
+    libraries.add_to_path()
     checks = health.checks(helper.try_status())
     output.result(options, {"checks": checks}, _say_checks)
     return int(any(check["state"] == "failed" for check in checks))

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .client import Helper, Reply
+    from ..lease.client import Helper, Reply
     from .verbs import Actions
 
 
@@ -39,10 +39,20 @@ def _run(options: Namespace, helper: Helper) -> None:
         receipt = Wait(helper, options.timeout, output.note).obtain("run", {**_wish(options), "token": token})
         options.report(receipt["lease"]["id"])
         _note_receipt(receipt)
+        if options.admit_login:
+            helper.ask("admit", targets=receipt["lease"]["targets"], kind="login", pid=os.getpid())
     hardware = {os.fsencode(name): os.fsencode(value) for name, value in receipt["env"].items()}
     # Those of an enclosing lease go too, or they would name the wrong board.
     inherited = {name: value for name, value in procfs.initial_environment().items() if name not in hardware}
-    spawn.become(options.command, {**inherited, **{name: value for name, value in hardware.items() if value}})
+    environment = {**inherited, **{name: value for name, value in hardware.items() if value}}
+    if receipt.get("has_neighbours") and not helper.places.is_own:
+        from .relaunch import stand_in
+
+        try:
+            stand_in(helper, options.command, environment)
+        except (BenchleaseError, OSError) as error:
+            output.note(f"other targets' cables stay in sight, so select yours: {BenchleaseError.of(error).msg}")
+    spawn.become(options.command, environment)
 
 
 def _acquire(options: Namespace, helper: Helper) -> None:
@@ -60,6 +70,25 @@ def _acquire(options: Namespace, helper: Helper) -> None:
 
 def _which(options: Namespace) -> dict[str, object]:
     return {"targets": options.targets} if options.targets else {"token": tokens.read(options.token_file, True)}
+
+
+def _which_or_enclosing(options: Namespace) -> dict[str, object]:
+    if options.targets or options.token_file or not (enclosing := os.environ.get("BENCHLEASE_TARGETS")):
+        return _which(options)
+    return {"targets": enclosing.split()}
+
+
+def _admit(options: Namespace, helper: Helper) -> None:
+    given = {kind: name for kind in ("container", "unit", "login") if (name := getattr(options, kind))}
+    if len(given) != 1:
+        raise BenchleaseError("usage", "give one of --container, --unit and --login", "See: benchlease admit --help")
+    ((kind, name),) = given.items()
+    if kind == "container":
+        from .sandboxes import Engine
+
+        name = Engine().id_of(name)
+    reply = helper.ask("admit", **_which_or_enclosing(options), kind=kind, name=str(name), pid=os.getpid())
+    _report(options, reply, [f"admitted {reply['admitted']} to {_names([reply['lease']])}; {output.mode_line(reply)}"])
 
 
 def _names(leases: list[Reply]) -> str:
@@ -86,7 +115,7 @@ def _release(options: Namespace, helper: Helper) -> None:
 def _env(options: Namespace, helper: Helper) -> None:
     import shlex
 
-    variables = helper.ask("describe", **_which(options))["env"]
+    variables = helper.ask("describe", **_which_or_enclosing(options))["env"]
     lines = [f"export {name}={shlex.quote(value)}" if value else f"unset {name}" for name, value in variables.items()]
     output.result(options, variables, lambda _: output.emit("\n".join(lines)))
 
@@ -119,6 +148,7 @@ VERBS: Actions = {
     "renew": _renew,
     "release": _release,
     "env": _env,
+    "admit": _admit,
     "preempt": _preempt,
     "drain": _drain,
     "resume": _resume,

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .client import Helper, Reply
+    from ..lease.client import Helper, Reply
     from .verbs import Actions
 
 

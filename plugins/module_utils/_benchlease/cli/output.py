@@ -6,6 +6,7 @@ import json
 import os
 import sys
 
+from .. import libraries
 from ..errors import BenchleaseError, printable
 from ..kernel import spawn
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from .client import Reply
+    from ..lease.client import Reply
 
 EXIT_STATUS = {**dict.fromkeys(("busy", "timeout", "device_in_use", "queue_full"), 75), "usage": 2, **spawn.EXIT_STATUS}
 BOLD, RED, GREEN, YELLOW = 1, 31, 32, 33
@@ -36,16 +37,8 @@ def note(line: str) -> None:
     sys.stderr.write(f"benchlease: {printable(line)}\n")
 
 
-def use_site_packages() -> None:
-    """The command starts without them, which is faster. The user's own stay out."""
-    import site
-
-    for directory in site.getsitepackages():
-        site.addsitedir(directory)
-
-
 def compiled(query: str) -> Any:
-    use_site_packages()
+    libraries.add_to_path()
     try:
         import jmespath
     except ImportError:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import json
 import os
 import sys
 
 from ..errors import BenchleaseError, printable
-from ..lease import config, durations, holding, inquiries, taking
+from ..kernel import namespaces
+from ..lease import admission, config, containers, durations, hiding, holding, inquiries, taking
 from ..lease.caller import Caller
 from ..lease.desk import Desk
 from ..lease.ledger import MAX_HISTORY, Ledger
@@ -54,8 +56,8 @@ class Request:
     def flag(self, name: str) -> bool:
         return self._fields.get(name) is True
 
-    def targets(self, required: bool = False) -> list[str]:
-        names = self._fields.get("targets", [])
+    def targets(self, field: str = "targets", required: bool = False) -> list[str]:
+        names = self._fields.get(field, [])
         if not isinstance(names, list) or (required and not names):
             raise _invalid("targets must be a list of names")
         return [_text("a target's name", name) for name in names]
@@ -100,6 +102,17 @@ ANSWERS: dict[str, Callable[[Desk, Request], dict[str, object]]] = {
     "acquire": lambda desk, r: taking.acquire(desk, r.wish(needs_targets=True), r.ttl()),
     "claim": lambda desk, r: taking.claim(desk, r.lease(), r.pid(), r.flag("evict")),
     "bypass": lambda desk, r: taking.bypass(desk, r.wish(needs_targets=False)),
+    "relaunch": lambda desk, r: hiding.relaunch(desk, r.pid(), r.text("address")),
+    "admit": lambda desk, r: admission.admit(
+        desk, r.targets(), r.text("token"), r.text("kind"), r.text("name"), r.pid()
+    ),
+    "hold": lambda desk, r: containers.hold(
+        desk, r.wish(needs_targets=True), r.text("engine"), r.text("name"), r.targets("prefer")
+    ),
+    "let_go": lambda desk, r: containers.let_go(desk, r.text("engine"), r.text("name"), r.targets("keep")),
+    "closer_of": lambda desk, r: inquiries.closer_of(
+        desk, r.number("major", 0, 1 << 20), r.number("minor", 0, 1 << 20)
+    ),
     "reconcile": lambda desk, r: holding.farewell(desk, r.lease()),  # Opening the desk has reconciled.
     "describe": lambda desk, r: holding.describe(desk, r.targets(), r.text("token")),
     "renew": lambda desk, r: holding.renew(desk, r.targets(), r.text("token"), r.ttl()),
@@ -114,14 +127,30 @@ ANSWERS: dict[str, Callable[[Desk, Request], dict[str, object]]] = {
 }
 
 
+def _read_request(places: Places) -> bytes:
+    """A client may start the helper days ahead of its request. After an upgrade, it is the new one that answers."""
+    launcher = os.stat(places.helper[0]).st_ctime_ns
+    data = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1)
+    if data and os.stat(places.helper[0]).st_ctime_ns != launcher:
+        copy = os.memfd_create("request")
+        os.pwrite(copy, data, 0)
+        os.dup2(copy, 0)
+        os.execv(places.helper[0], places.helper)
+    return data
+
+
 def serve(places: Places) -> None:
+    for number in (_signal.SIGTSTP, _signal.SIGTTIN, _signal.SIGTTOU):  # Stopped, it would keep the ledger locked.
+        _signal.signal(number, _signal.SIG_IGN)
     try:
         # Read before locking and write after, so that a slow caller holds up nobody.
-        request = Request(sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1))
+        request = Request(_read_request(places))
         if (verb := request.text("verb")) not in ANSWERS:
             raise _invalid(f"unknown verb {verb!r}")
         if places.is_own:
             config.load(places)  # Says so if nothing is set up.
+        else:
+            namespaces.join_first_mounts()
         with Ledger(places) as ledger:
             reply = ANSWERS[verb](Desk(ledger, Caller(int(os.environ.get("SUDO_UID", os.getuid())))), request)
     except Exception as error:

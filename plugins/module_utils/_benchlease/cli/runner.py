@@ -6,11 +6,12 @@ import _signal as signal  # type: ignore[import-not-found]  # Its wrapper import
 import os
 
 from ..errors import BenchleaseError
-from .client import Helper
+from ..lease.client import Helper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import NoReturn
 
 JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT, signal.SIGSTOP, signal.SIGKILL}
 # All but SIGCHLD are passed on. Job control goes to the whole process group anyway.
@@ -24,33 +25,42 @@ def continue_in_child() -> Callable[[int], object]:
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
     note = os.memfd_create("lease")
-    child = os.fork()
-    if not child:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if child := os.fork():
+        _stand_in_for(child, note)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-        def report(lease_id: int) -> None:
-            signal.signal(signal.SIGCHLD, on_child)
-            os.write(note, b"%d" % lease_id)
+    def report(lease_id: int) -> None:
+        signal.signal(signal.SIGCHLD, on_child)
+        os.write(note, b"%d" % lease_id)
 
-        return report
+    return report
+
+
+def _stand_in_for(child: int, note: int) -> NoReturn:
+    helper = Helper()
+    try:
+        helper.start()  # So that the target is free as soon as the command ends.
+    except OSError:  # The child will meet the same fault, and tell.
+        pass
     _hang_up_with_ssh()
-    status = _wait_and_forward(child)
+    status = wait_and_forward(child)
     # A child that reported no lease has said why, or has died with one that the keeper will end.
     if lease_id := os.pread(note, 32, 0):
-        _end_lease(int(lease_id))
-    if status < 0:
-        _die_of(-status)
-    os._exit(status)
+        _end_lease(helper, int(lease_id))
+    exit_as(status)
 
 
-def _end_lease(lease_id: int) -> None:
-    try:
-        if notice := Helper().ask("reconcile", lease=lease_id)["notice"]:
+def _end_lease(helper: Helper, lease_id: int) -> None:
+    for _ in range(2):  # The one that has waited may have been killed. If another fails too, the keeper ends the lease.
+        try:
+            notice = helper.ask("reconcile", lease=lease_id)["notice"]
+        except (BenchleaseError, OSError):
+            continue
+        if notice:
             from .output import note
 
             note(notice)
-    except (BenchleaseError, OSError):  # The keeper ends it when we exit.
-        pass
+        return
 
 
 def _hang_up_with_ssh() -> None:
@@ -79,7 +89,7 @@ def _is_sessions_pipe(descriptor: int) -> bool:
     return ours == sessions and ours.startswith(("pipe:", "socket:"))
 
 
-def _wait_and_forward(child: int) -> int:
+def wait_and_forward(child: int) -> int:
     while True:
         received = signal.sigwaitinfo(AWAITED)
         if received.si_signo == signal.SIGCHLD:
@@ -91,12 +101,14 @@ def _wait_and_forward(child: int) -> int:
             os.kill(child, received.si_signo)
 
 
-def _die_of(number: int) -> None:
-    """End as the command did, so that a shell loop stops on Ctrl-C."""
-    import resource
+def exit_as(status: int) -> NoReturn:
+    """As the command did, also by a signal, so that a shell loop stops on Ctrl-C."""
+    if (number := -status) > 0:
+        import resource
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if number != signal.SIGKILL:
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
-    os.kill(os.getpid(), number)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+        os.kill(os.getpid(), number)
+    os._exit(status)

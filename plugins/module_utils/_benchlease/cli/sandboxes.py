@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
@@ -14,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .client import Helper
+    from ..lease.client import Helper
     from .verbs import Actions
 
 ACCESS_WORDS = {
@@ -48,6 +49,12 @@ class Engine:
             return record.Sandbox(json.loads(self.ask("container", "inspect", record.checked_name(name)))[0])
         except BenchleaseError as error:
             raise record.missing(name) if "no such container" in error.msg.lower() else error from None
+
+    def id_of(self, container: str) -> str:
+        """A whole id needs no daemon, so it serves for an engine that the command doesn't use."""
+        if re.fullmatch("[0-9a-f]{64}", container):
+            return container
+        return self.ask("container", "inspect", "--format={{.Id}}", record.checked_name(container)).decode().strip()
 
     def download(self, container: str, path: str) -> bytes:
         """Streamed, so that the size limit holds. The imports are slow, and `exec` needs neither."""

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from ..errors import BenchleaseError
 from ..install import health
 from ..lease import cables, config, durations
-from .client import Helper
+from ..lease.client import Helper
 from .waiting import WISH, Wait
 
 if TYPE_CHECKING:
-    from .client import Reply
+    from ..lease.client import Reply
 
 NOT_INSTALLED = BenchleaseError("not_installed", "this bench has no root helper", config.SET_UP)
 

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .client import Helper
+    from ..lease.client import Helper
 
     Actions = dict[str, Callable[[Namespace, Helper], int | None]]
 
@@ -43,6 +43,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--priority": _value("N", "from -100 to 100; above 0 needs an admin", 0, type=int),
     "--evict": _flag("cut off processes that have it open; other users' needs an admin"),
     "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
+    "--admit-login": _flag("let this login in too, so that its ssh -L reaches the lease's ports"),
+    "--container": _value("NAME", "a running container that you control", None),
+    "--unit": _value("NAME", "a service of your own, or one that the bench allows", None),
+    "--login": _flag("this login, with its ssh -L"),
     "--ttl": _value("DURATION", "how long to hold it from now (default: 1h, or as before)", 0, type="duration"),
     "--token-file": _value("FILE", "keep the token here instead of in BENCHLEASE_TOKEN", None),
     "--reason": _value("TEXT", "tell the others why"),
@@ -68,11 +72,11 @@ VERBS = {
     "run": Verb(
         "leasing",
         "run a command while holding targets, or inside the token's lease",
-        _TAKING,
+        f"{_TAKING} --admit-login",
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
     ),
-    "shell": Verb("leasing", "the same with your shell", _TAKING, "shell kv260 --wait"),
+    "shell": Verb("leasing", "the same with your shell", f"{_TAKING} --admit-login", "shell kv260 --wait"),
     "acquire": Verb(
         "leasing",
         "hold targets for a time, and print the lease's token",
@@ -82,6 +86,13 @@ VERBS = {
     "renew": Verb("leasing", "hold them for longer", "[targets] --ttl --token-file", "renew kv260 --ttl 90m"),
     "release": Verb("leasing", "end the token's lease, or those on targets", "[targets] --token-file", "release kv260"),
     "env": Verb("leasing", "print the variables that name a lease's hardware", "[targets] --token-file", "env kv260"),
+    "admit": Verb(
+        "leasing",
+        "let a container, a service or this login into your lease",
+        "[targets] --container --unit --login --token-file",
+        "admit kv260 --container ci-job",
+        "admit --unit labgrid-exporter",
+    ),
     "status": Verb(
         "looking",
         "show who holds what, and who waits",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .client import Helper, Reply
+    from ..lease.client import Helper, Reply
 
 WISH = ("targets", "tag", "count", "label", "purpose", "priority", "wait", "evict", "preempt")
 UDEVADM = "/bin/udevadm"

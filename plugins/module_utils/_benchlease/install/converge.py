@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import BenchleaseError
 from ..kernel import cgroup
-from ..lease import enforcement, guard, locations, report, terms
+from ..lease import enforcement, gpus, guard, locations, report, terms
 from ..lease.ledger import Ledger
 from ..lease.locations import SYSTEM
 from ..lease.reconcile import reconcile
@@ -46,6 +46,7 @@ def install_for_user(config: Config, force: bool, check_mode: bool) -> dict[str,
     if not places.is_own:
         hint = "Ask an admin to add you to lease_confine_users. A ledger of your own wouldn't know the others' leases."
         raise BenchleaseError("not_allowed", "this bench has leases set up for everyone", hint)
+    _check_gpus(config)
     diff: Diff = []
     file = manifest.config_file(places.config, config)._replace(owner=(os.getuid(), os.getgid()))
     if _differs(diff, file.path, files.present(file.path), file.wanted()) and not check_mode:
@@ -66,6 +67,7 @@ def _differs(diff: Diff, name: str, before: str, after: str) -> bool:
 
 def _install(config: Config, force: bool, check_mode: bool, diff: Diff) -> Mode:
     _check_prerequisites()
+    _check_gpus(config)
     was_attached, mode = _inspect_guard(config)
     _refuse_if_required(mode, config)
 
@@ -124,13 +126,15 @@ def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
                 reconcile(ledger, nothing)
         if os.path.exists(locations.GUARD_PIN):
             _differs(diff, "guard", GUARD_ATTACHED, "")
-        doomed = _to_remove(diff, [*manifest.exemptions(), *manifest.FILES, locations.LIBRARY, SYSTEM.state])
+        doomed = _to_remove(
+            diff, [*manifest.exemptions(), *manifest.FILES, locations.CDI_SPEC, locations.LIBRARY, SYSTEM.state]
+        )
         if check_mode:
             return
         guard.detach()
         if manifest.UNIT in doomed:
             files.run("systemctl", "stop", os.path.basename(manifest.UNIT))
-        _remove(doomed)
+        _remove(list(filter(os.path.lexists, doomed)))
         if doomed:  # Or else the locks are those of users with ledgers of their own.
             shutil.rmtree(locations.LOCKS, ignore_errors=True)
         _reload(doomed)
@@ -144,14 +148,20 @@ def _check_prerequisites() -> None:
             )
 
 
+def _check_gpus(config: Config) -> None:
+    for found in gpus.resolve(gpus.ids_in(config)).values():
+        if found["error"]:
+            raise BenchleaseError(**found["error"])
+
+
 def _inspect_guard(config: Config) -> tuple[bool, Mode]:
     """Whether the guard is attached, and the mode that can be expected."""
     if config["is_detached"]:
         return os.path.exists(locations.GUARD_PIN), enforcement.DETACHED
     try:
         cgroup.mount_point()
-        attached = guard.Guard.attached(config["attach_cgroup"])
-        candidate = attached or guard.Guard.load()
+        attached = guard.Guard.attached(config)
+        candidate = attached or guard.Guard.load(config)
     except BenchleaseError as error:
         return False, enforcement.failed(error)
     candidate.close()

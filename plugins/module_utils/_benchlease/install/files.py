@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import BenchleaseError
+from ..kernel import namespaces
 from ..lease import locations
 
 
@@ -91,6 +92,7 @@ def require_root(job: str) -> None:
     if os.geteuid() != 0:
         raise BenchleaseError("needs_root", f"{job} needs root", "Add become: true to the play.")
     os.umask(0o022)
+    namespaces.join_first_mounts()
 
 
 def make_directory(path: str) -> None:

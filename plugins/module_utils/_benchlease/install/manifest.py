@@ -42,8 +42,10 @@ TimeoutStartSec=60
 WantedBy=sysinit.target
 """
 
-UDEV_TEXT = f"""{NOTICE}TEST!="{SYSTEM.keepers}", GOTO="benchlease_end"
-ENV{{DEVNAME}}=="", GOTO="benchlease_end"
+UDEV_TEXT = f"""{NOTICE}ENV{{DEVNAME}}=="", GOTO="benchlease_end"
+# With nothing to guard, only the cables' CDI spec needs keeping current.
+TEST!="{SYSTEM.keepers}", DEVPATH=="*/usb[0-9]*/*", ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
+TEST!="{SYSTEM.keepers}", GOTO="benchlease_end"
 DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
 # At IMPORT a new node is still root's alone. RUN catches links from later rules, and nodes that are gone.
 ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
@@ -78,6 +80,8 @@ def _sudoers(config: Config) -> File:
     # In quotes, a name such as ALL is only a name. The empty argument list keeps the helper's verbs for root.
     accounts = sorted({*config["users"], *config["admins"]})
     rules = "".join(f'"{account}" ALL = (root) NOPASSWD: {locations.HELPER} ""\n' for account in accounts)
+    # A command that the helper starts must stay on its user's terminal.
+    rules = f"Defaults!{locations.HELPER} !use_pty\n{rules}"
     return File(SUDOERS, NOTICE + rules, 0o440, check=lambda draft: run("visudo", "-cf", draft))
 
 
@@ -103,7 +107,10 @@ def entries(config: Config, release: str) -> list[File | Link | Directory]:
         File(UNIT, UNIT_TEXT),
         Link(UNIT_LINK, UNIT),
         File(UDEV_RULE, UDEV_TEXT),
-        *(File(EXEMPTION.format(unit), EXEMPTION_TEXT) for unit in config["exempt_units"]),
+        *(
+            File(EXEMPTION.format(unit), EXEMPTION_TEXT)
+            for unit in sorted({*config["exempt_units"], *config["admittable_units"]})
+        ),
         File(COMPLETION, NOTICE + COMPLETION_TEXT),
         _sudoers(config),
     ]

@@ -8,6 +8,7 @@ import pwd
 import re
 from typing import TYPE_CHECKING, Any
 
+from ..cdi.names import checked_ids
 from ..errors import BenchleaseError
 from ..kernel import cgroup
 from ..lease import config, durations
@@ -28,6 +29,7 @@ DEFAULTS: dict[str, Any] = {
     "require_kernel": True,
     "attach_cgroup": "/",
     "exempt_units": ["systemd-udevd.service", "nvidia-persistenced.service"],
+    "admittable_units": [],
     "max_duration": None,
 }
 SELECTORS = {
@@ -79,13 +81,19 @@ def _device(field: str, value: object) -> str:
     return path
 
 
+def _port(field: str, value: object) -> int:
+    if not (re.fullmatch("[0-9]{1,5}", str(value).strip()) and 1 <= int(str(value)) <= 65535):
+        raise _invalid(field, f"{value!r} isn't valid", "Give each TCP port as a number from 1 to 65535.")
+    return int(str(value))
+
+
 def _selector(field: str, value: object) -> dict[str, str]:
     given = _mapping(field, value, list(SELECTORS))
     return {key: _text(f"{field}.{key}", text, *SELECTORS[key]) for key, text in given.items()}
 
 
 def _target(field: str, value: object) -> Target:
-    given = _mapping(field, value, ["usb", "devices", "holds", "tags", "users", "require_lease"])
+    given = _mapping(field, value, ["usb", "devices", "cdi", "ports", "holds", "tags", "users", "require_lease"])
 
     def names(key: str) -> list[str]:
         return sorted({_text(f"{field}.{key}", item, r".{1,200}", "a name") for item in _list(given.get(key))})
@@ -94,12 +102,14 @@ def _target(field: str, value: object) -> Target:
         "tags": names("tags"),
         "usb": [_selector(f"{field}.usb", item) for item in _list(given.get("usb"))],
         "devices": sorted({_device(f"{field}.devices", item) for item in _list(given.get("devices"))}),
+        "cdi": checked_ids(names("cdi")),
+        "ports": sorted({_port(f"{field}.ports", item) for item in _list(given.get("ports"))}),
         "holds": names("holds"),
         "users": _accounts(f"{field}.users", given.get("users")),
         "require_lease": _flag(f"{field}.require_lease", given.get("require_lease", False)),
     }
-    if not (target["usb"] or target["devices"] or target["holds"]):
-        raise _invalid(field, "it names nothing to lease", "Give it usb, devices or holds.")
+    if not (target["usb"] or target["devices"] or target["cdi"] or target["ports"] or target["holds"]):
+        raise _invalid(field, "it names nothing to lease", "Give it usb, devices, cdi, ports or holds.")
     return target
 
 
@@ -119,11 +129,15 @@ def unknown_accounts(config: Config) -> list[str]:
     return warnings
 
 
-def _service(value: object) -> str:
-    name = _text("exempt_units", value, UNIT, "a system service's name")
+def _service(field: str, value: object) -> str:
+    name = _text(field, value, UNIT, "a system service's name")
     if name.endswith((".slice", ".scope", ".socket", ".target", ".timer", "@.service", "@")):
-        raise _invalid("exempt_units", f"{name} isn't one service", "Give a system service's name.")
+        raise _invalid(field, f"{name} isn't one service", "Give a system service's name.")
     return name.removesuffix(".service") + ".service"
+
+
+def _services(field: str, names: object) -> list[str]:
+    return sorted({_service(field, name) for name in _list(names)})
 
 
 def _cgroup(value: object) -> str:
@@ -164,7 +178,8 @@ def checked_config(given: dict[str, Any]) -> Config:
         "require_kernel": _flag("require_kernel", options["require_kernel"]),
         "is_detached": options.get("state") == "detached",
         "attach_cgroup": _cgroup(options["attach_cgroup"]),
-        "exempt_units": sorted(set(map(_service, _list(options["exempt_units"])))),
+        "exempt_units": _services("exempt_units", options["exempt_units"]),
+        "admittable_units": _services("admittable_units", options["admittable_units"]),
         "max_duration": _max_duration(options["max_duration"]),
         "targets": targets,
     }

@@ -26,7 +26,12 @@ BPF_LINK_CREATE = 28
 BPF_LINK_DETACH = 34
 
 BPF_PROG_TYPE_CGROUP_DEVICE = 15
+BPF_PROG_TYPE_CGROUP_SOCK_ADDR = 18
 BPF_CGROUP_DEVICE = 6
+BPF_CGROUP_INET4_BIND = 8
+BPF_CGROUP_INET6_BIND = 9
+BPF_CGROUP_INET4_CONNECT = 10
+BPF_CGROUP_INET6_CONNECT = 11
 BPF_DEVCG_DEV_BLOCK = 1
 BPF_DEVCG_DEV_CHAR = 2
 BPF_PSEUDO_MAP_FD = 1
@@ -84,11 +89,10 @@ def map_fd_instruction(ld_imm64: bytes, map_fd: int) -> bytes:
     return struct.pack("<BBhi8x", ld_imm64[0], ld_imm64[1] & 0x0F | BPF_PSEUDO_MAP_FD << 4, 0, map_fd)
 
 
-def prog_load(name: str, prog_type: int, instructions: bytes) -> int:
+def prog_load(name: str, prog_type: int, attach_type: int, instructions: bytes) -> int:
+    code, licence = _buffer(instructions), _buffer(b"GPL v3")
     count = len(instructions) // 8
-    return _bpf(
-        BPF_PROG_LOAD, "=IIQQ24x16s", prog_type, count, _buffer(instructions), _buffer(b"GPL v3"), name.encode()
-    )
+    return _bpf(BPF_PROG_LOAD, "=IIQQ24x16s4xI", prog_type, count, code, licence, name.encode(), attach_type)
 
 
 def link_create(prog_fd: int, cgroup_fd: int, attach_type: int) -> int:
@@ -127,8 +131,12 @@ def cgroup_link_info(link_fd: int) -> tuple[int, int]:
     return prog_id, cgroup_id
 
 
+def map_name(map_fd: int) -> str:
+    return _info(map_fd, bytes(40))[24:].rstrip(b"\0").decode()
+
+
 def prog_info(prog_fd: int) -> tuple[str, list[int]]:
-    """The program's name, and its maps' ids in the order of first use."""
+    """The program's name, and its maps' ids."""
     layout = "=52xIQ16s"
     map_ids = (ctypes.c_uint32 * MAX_USED_MAPS)()
     request = struct.pack(layout, MAX_USED_MAPS, ctypes.addressof(map_ids), b"")

@@ -37,7 +37,7 @@ def id_of(directory: str) -> int | None:
 
 
 def contains(directory: str, pid: int) -> bool:
-    return f"{directory_of(pid)}/".startswith(f"{directory}/")
+    return is_within(directory_of(pid), directory)
 
 
 def _write(path: str, value: object) -> None:
@@ -47,6 +47,10 @@ def _write(path: str, value: object) -> None:
 
 def move(pid: int, directory: str) -> None:
     _write(f"{directory}/cgroup.procs", pid)
+
+
+def is_within(path: str, directory: str) -> bool:
+    return f"{path}/".startswith(f"{directory}/")
 
 
 def allow_children(directory: str, allowed: bool) -> None:

@@ -61,10 +61,14 @@ def boot_id() -> str:
     return read("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
+def ids(pid: int, field: str) -> list[int]:
+    """`Uid` or `Gid`: real, effective, saved and for the file system. Or `Groups`."""
+    line = read(f"/proc/{pid}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
+    return [int(number) for number in line.split()]
+
+
 def uids(pid: int) -> list[int]:
-    """Real, effective, saved and file system uid."""
-    line = read(f"/proc/{pid}/status").partition(b"\nUid:")[2].partition(b"\n")[0]
-    return [int(uid) for uid in line.split()]
+    return ids(pid, "Uid")
 
 
 def command_name(pid: int) -> str:
@@ -97,8 +101,8 @@ def mount_id(fd: int) -> int:
     return int(read(f"/proc/self/fdinfo/{fd}").partition(b"mnt_id:")[2].split()[0])
 
 
-def open_devices() -> list[tuple[int, int, str, os.stat_result]]:
-    """Pid, number, path and status of each descriptor that some process has on a file under /dev."""
+def open_files(starts: tuple[str, ...]) -> list[tuple[int, int, str, os.stat_result]]:
+    """Pid, number, path and status of each descriptor that some process has on a path that starts so."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -108,9 +112,9 @@ def open_devices() -> list[tuple[int, int, str, os.stat_result]]:
         for descriptor in descriptors:
             link = f"/proc/{pid}/fd/{descriptor}"
             try:
-                # Only stat what is under /dev: a file on a dead NFS server would block.
+                # Only stat what is asked for: a file on a dead NFS server would block.
                 path = os.readlink(link)
-                if path.startswith("/dev/"):
+                if path.startswith(starts):
                     found.append((int(pid), int(descriptor), path, os.stat(link)))
             except OSError:
                 continue

@@ -14,13 +14,13 @@ EXIT_STATUS = {"command_not_found": 127, "command_not_executable": 126}  # As a 
 
 
 class Process:
-    """It has no terminal, and none of our standard streams."""
+    """It has none of our standard streams, and with `setsid` no terminal."""
 
-    def __init__(self, argv: list[str], environment: dict[str, str]) -> None:
+    def __init__(self, argv: list[str], environment: dict[str, str], setsid: bool = True) -> None:
         stdin, self._feed = os.pipe()
         self._outputs = [os.memfd_create(name) for name in ("stdout", "stderr")]
         actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate([stdin, *self._outputs])]
-        self._pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions, setsid=True, setsigmask=())
+        self._pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
         os.close(stdin)
 
     def communicate(self, stdin: bytes = b"") -> tuple[int, bytes, str]:

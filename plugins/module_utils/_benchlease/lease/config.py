@@ -9,7 +9,7 @@ from ..kernel import procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, TypedDict
+    from typing import TypedDict
 
     from .locations import Places
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         usb: list[dict[str, str]]
         devices: list[str]
         holds: list[str]
+        cdi: list[str]
+        ports: list[int]
         users: list[str]  # Empty for all of the bench's.
         require_lease: bool
 
@@ -29,11 +31,20 @@ if TYPE_CHECKING:
         is_detached: bool
         attach_cgroup: str
         exempt_units: list[str]
+        admittable_units: list[str]
         max_duration: int | None
         targets: dict[str, Target]
 
 
-VERSION = 2
+VERSION = 3
+# By version: what the next one added to the bench and to each target.
+ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
+    1: (
+        {"is_detached": False, "attach_cgroup": "/", "exempt_units": [], "max_duration": None},
+        {"users": [], "require_lease": False},
+    ),
+    2: ({"admittable_units": []}, {"cdi": [], "ports": []}),
+}
 SET_UP = (
     "Run the role benchlease.confine.lease_confine on this bench, or: sudo benchlease confine install --config FILE"
 )
@@ -42,8 +53,11 @@ SET_UP = (
 def load(places: Places) -> Config:
     try:
         stored = json.loads(procfs.read(places.config))
-        if stored["version"] == 1:
-            _migrate_from_1(stored)
+        while stored["version"] in ADDED_AFTER:
+            of_bench, of_target = ADDED_AFTER[stored["version"]]
+            stored.update(of_bench, version=stored["version"] + 1)
+            for target in stored["targets"].values():
+                target.update(of_target)
     except (OSError, ValueError, LookupError, TypeError) as error:
         if isinstance(error, FileNotFoundError) and places.is_own:
             hint = f"{SET_UP}. Without root, for advisory leases: benchlease confine install --user --config FILE"
@@ -63,12 +77,6 @@ def targets_in(places: Places) -> dict[str, Target]:
         return load(places)["targets"]
     except BenchleaseError:
         return {}
-
-
-def _migrate_from_1(stored: dict[str, Any]) -> None:
-    stored.update(version=2, is_detached=False, attach_cgroup="/", exempt_units=[], max_duration=None)
-    for target in stored["targets"].values():
-        target.update(users=[], require_lease=False)
 
 
 def configured(config: Config, targets: list[str]) -> list[str]:

@@ -30,7 +30,7 @@ class Desk:
     def openers(self, names: list[str]) -> list[Opener]:
         from . import openers
 
-        return openers.find({node for name in names for node in self.state.hardware.nodes(name)}, self.config)
+        return openers.find({node for name in names for node in self.state.hardware.guarded(name)}, self.config)
 
     def lease_of(self, token: str) -> Lease:
         for lease in self.state.held:
@@ -58,6 +58,8 @@ class Desk:
             **self.state.mode.fields,
             "lease": report.lease_report(lease),
             "absent": [thing for name in lease.targets for thing in hardware.absent(name)],
+            # Whether its command should be started out of the other cables' sight.
+            "has_neighbours": bool(any(map(hardware.cables, lease.targets)) and hardware.other_cables(lease.targets)),
             "env": hardware.variables(lease.targets),
         }
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from ..errors import BenchleaseError
-from ..kernel import cgroup
+from ..kernel import cgroup, network
 from . import guard, units
 from .state import Mode
+from .targets import PORT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,9 +34,11 @@ def enforce(state: BenchState, config: Config) -> Mode:
         return DETACHED
     holders = _holders(state, config)
     try:
-        in_place = guard.Guard.attached(config["attach_cgroup"])
-        current = in_place or guard.Guard.load()
+        in_place = guard.Guard.attached(config)
+        current = in_place or guard.Guard.load(config)
         try:
+            if any(kind == PORT for kind, _, _ in holders):
+                current.set_addresses(network.cookie(), network.own_addresses())
             current.enforce(holders, _members(state, config) if holders else set())
             if not in_place:
                 current.attach(config["attach_cgroup"])
@@ -51,18 +52,16 @@ def enforce(state: BenchState, config: Config) -> Mode:
 def _holders(state: BenchState, config: Config) -> dict[Node, int]:
     claims = [(name, lease.id) for lease in state.held for name in state.targets_of(lease)]
     claims += [(name, guard.NOBODY) for name, target in config["targets"].items() if target["require_lease"]]
-    return {node: holder for name, holder in reversed(claims) for node in state.hardware.nodes(name)}
+    holders = {node: holder for name, holder in reversed(claims) for node in state.hardware.guarded(name)}
+    others = config["targets"] if any(lease.own_cgroups() for lease in state.held) else ()
+    return {**{node: guard.UNLEASED for name in others for node in state.hardware.nodes(name)}, **holders}
 
 
 def _members(state: BenchState, config: Config) -> set[tuple[int, int]]:
-    """With every cgroup that we know to be below a member, since the basic guard can't tell."""
-    runs = {run.cgroup: (lease.id, run.cgroup_id) for lease in state.held for run in lease.runs if run.cgroup_id}
-    members = set()
-    for directory, (_, cgroup_id) in runs.items():
-        ancestor = directory
-        while ancestor != "/":
-            if ancestor in runs:
-                members.add((runs[ancestor][0], cgroup_id))
-            ancestor = os.path.dirname(ancestor)
-    exempt = (below for directory in units.directories(config["exempt_units"]) for below in cgroup.subtree(directory))
-    return members | {(guard.EXEMPT, cgroup_id) for cgroup_id in map(cgroup.id_of, exempt) if cgroup_id}
+    """The basic guard can't tell that a cgroup is below a member, so it is told of each."""
+    listed = [(guard.EXEMPT, directory) for directory in units.directories(config["exempt_units"])]
+    for lease in state.held:
+        listed += [(holder, directory) for directory in lease.own_cgroups() for holder in (lease.id, guard.UNLEASED)]
+        listed += [(lease.id, directory) for directory in lease.admitted]
+    below = ((holder, cgroup.id_of(path)) for holder, directory in listed for path in cgroup.subtree(directory))
+    return {(holder, cgroup_id) for holder, cgroup_id in below if cgroup_id}

@@ -1,6 +1,6 @@
 """The eBPF guard: load it, attach it to a cgroup, and find it again.
 
-Only the link is pinned. The program and its maps are reached through it, so they are always the ones in force.
+Only the links are pinned. The programs and their maps are reached through them, so they are always the ones in force.
 """
 
 from __future__ import annotations
@@ -15,98 +15,136 @@ from . import guard_program, locations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .config import Config
     from .targets import Node
 
 # By preference. A program's name says which release and which variant it is.
 VARIANTS = {"full": guard_program.FULL, "basic": guard_program.BASIC}
 PROGRAM_NAMES = {f"lease_{guard_program.SOURCE_SHA256[:8]}{variant[0]}": variant for variant in VARIANTS}
+# By pin: the function, its type, and where it is attached. All but the first are only for a bench that has ports.
+HOOKS = {
+    locations.GUARD_PIN: ("device", bpf.BPF_PROG_TYPE_CGROUP_DEVICE, bpf.BPF_CGROUP_DEVICE),
+    f"{locations.GUARD_PIN}_connect4": ("connect4", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET4_CONNECT),
+    f"{locations.GUARD_PIN}_connect6": ("connect6", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET6_CONNECT),
+    f"{locations.GUARD_PIN}_bind4": ("bind", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET4_BIND),
+    f"{locations.GUARD_PIN}_bind6": ("bind", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET6_BIND),
+}
 DRAFT_PIN = f"{locations.GUARD_PIN}_new"
-# In place of a lease's id: the members that any node admits, and the holder of a node that admits no others.
-EXEMPT, NOBODY = 0, 2**64 - 1
+# In place of a lease's id. See bpf/guard.c for the first two; the last is the holder of a node that admits nobody.
+EXEMPT, UNLEASED, NOBODY = 0, 2**64 - 2, 2**64 - 1
+FIRST_NETWORK = 2**64 - 1
+NODE_TYPES = (bpf.BPF_DEVCG_DEV_CHAR, bpf.BPF_DEVCG_DEV_BLOCK, 3)  # By a node's kind.
 
 
 class Denial:
     def __init__(self, key: bytes, value: bytes) -> None:
         kind, major, minor, self.uid, self.cgroup_id, self.lease_id, name = struct.unpack("=4IQQ16s", key)
         nanoseconds, self.count, self.pid = struct.unpack("=QII", value)
-        self.node: Node = kind == bpf.BPF_DEVCG_DEV_BLOCK, major, minor
+        self.node: Node = NODE_TYPES.index(kind), major, minor
         self.name = printable(os.fsdecode(name.partition(b"\0")[0]))
         self.time = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + nanoseconds / 1e9
 
 
+def _pins(config: Config) -> list[str]:
+    return list(HOOKS) if any(target["ports"] for target in config["targets"].values()) else [locations.GUARD_PIN]
+
+
 class Guard:
-    def __init__(self, program: int, variant: str, maps: dict[str, int]) -> None:
-        self._program = program
-        self.variant = variant
-        self._maps = maps
+    def __init__(self) -> None:
+        self.variant = ""
+        self._programs: dict[str, int] = {}
+        self._maps: dict[str, int] = {}
 
     @classmethod
-    def load(cls) -> Guard:
+    def load(cls, config: Config) -> Guard:
         """A new guard with empty maps, attached to nothing. It is the best variant that the kernel takes."""
+        guard, (best, fallback) = cls(), PROGRAM_NAMES
         try:
             bpf.lift_memory_limit()
-            maps = {name: bpf.map_create(name, *shape) for name, shape in guard_program.MAPS.items()}
-            best, fallback = PROGRAM_NAMES
+            guard._maps = {name: bpf.map_create(name, *shape) for name, shape in guard_program.MAPS.items()}
             try:
-                return cls._load(best, maps)
+                guard._load_programs(best, _pins(config))
             except OSError:
-                return cls._load(fallback, maps)
+                guard._load_programs(fallback, _pins(config))
         except OSError as error:
             raise unavailable(f"Linux {os.uname().release} refuses to load it ({error.strerror})") from None
+        return guard
+
+    def _load_programs(self, program_name: str, pins: list[str]) -> None:
+        self.variant = PROGRAM_NAMES[program_name]
+        for pin in pins:
+            function, program_type, attach_type = HOOKS[pin]
+            code = b"".join(
+                bpf.map_fd_instruction(bytes.fromhex(word), self._maps[name]) if name else bytes.fromhex(word)
+                for word, _, name in (entry.partition(":") for entry in VARIANTS[self.variant][function].split())
+            )
+            self._programs[pin] = bpf.prog_load(program_name, program_type, attach_type, code)
 
     @classmethod
-    def _load(cls, program_name: str, maps: dict[str, int]) -> Guard:
-        variant = PROGRAM_NAMES[program_name]
-        code = b"".join(
-            bpf.map_fd_instruction(bytes.fromhex(word), maps[name]) if name else bytes.fromhex(word)
-            for word, name in VARIANTS[variant]
-        )
-        return cls(bpf.prog_load(program_name, bpf.BPF_PROG_TYPE_CGROUP_DEVICE, code), variant, maps)
-
-    @classmethod
-    def attached(cls, to_cgroup: str) -> Guard | None:
-        """This release's guard, if the kernel says that it is attached there."""
-        try:
-            link = bpf.obj_get(locations.GUARD_PIN)
-        except OSError:
+    def attached(cls, config: Config) -> Guard | None:
+        """This release's guard, if the kernel says that all of it is attached where it should be."""
+        if list(filter(os.path.exists, HOOKS)) != _pins(config):
             return None
+        guard, map_ids = cls(), set[int]()
+        try:
+            if all(guard._open(pin, config["attach_cgroup"], map_ids) for pin in _pins(config)):
+                maps = list(map(bpf.map_get_fd_by_id, map_ids))
+                guard._maps = {bpf.map_name(descriptor): descriptor for descriptor in maps}
+                if len(guard._maps) == len(
+                    maps
+                ):  # Or else a swap was cut short, and the programs differ in their maps.
+                    return guard
+        except OSError:
+            pass
+        guard.close()
+        return None
+
+    def _open(self, pin: str, to_cgroup: str, map_ids: set[int]) -> bool:
+        link = bpf.obj_get(pin)
         try:
             program_id, cgroup_id = bpf.cgroup_link_info(link)
-            if cgroup_id != cgroup.id_of(cgroup.mount_point() + to_cgroup):
-                return None
-            program = bpf.prog_get_fd_by_id(program_id)
-            name, map_ids = bpf.prog_info(program)
-            if name not in PROGRAM_NAMES:
-                os.close(program)
-                return None
-            maps = dict(zip(guard_program.MAPS, map(bpf.map_get_fd_by_id, map_ids)))
-            return cls(program, PROGRAM_NAMES[name], maps)
+            self._programs[pin] = bpf.prog_get_fd_by_id(program_id)
         finally:
             os.close(link)
+        name, used = bpf.prog_info(self._programs[pin])
+        map_ids.update(used)
+        self.variant = PROGRAM_NAMES.get(name, "")
+        return bool(self.variant) and cgroup_id == cgroup.id_of(cgroup.mount_point() + to_cgroup)
 
     def attach(self, to_cgroup: str) -> None:
         """Take the place of any other guard. Both apply for a moment, so there is no gap."""
         try:
             os.makedirs(cgroup.mount_point() + to_cgroup, exist_ok=True)  # At boot, systemd has yet to make it.
-            directory = os.open(cgroup.mount_point() + to_cgroup, os.O_RDONLY)
-            try:
-                link = bpf.link_create(self._program, directory, bpf.BPF_CGROUP_DEVICE)
-            finally:
-                os.close(directory)
-            try:
-                _remove_link(DRAFT_PIN)
-                bpf.obj_pin(link, DRAFT_PIN)
-            finally:
-                os.close(link)
-            _remove_link(locations.GUARD_PIN)
-            os.rename(DRAFT_PIN, locations.GUARD_PIN)
+            for pin in HOOKS:
+                if pin in self._programs:
+                    self._link(pin, cgroup.mount_point() + to_cgroup)
+                else:
+                    _remove_link(pin)
         except OSError as error:
             raise unavailable(f"it can't be attached and pinned at {locations.GUARD_PIN} ({error.strerror})") from None
+
+    def _link(self, pin: str, directory: str) -> None:
+        descriptors = [os.open(directory, os.O_RDONLY)]
+        try:
+            descriptors.append(bpf.link_create(self._programs[pin], descriptors[0], HOOKS[pin][2]))
+            _remove_link(DRAFT_PIN)
+            bpf.obj_pin(descriptors[1], DRAFT_PIN)
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+        _remove_link(pin)
+        os.rename(DRAFT_PIN, pin)
 
     def enforce(self, holders: dict[Node, int], members: set[tuple[int, int]]) -> None:
         """Make the maps say which lease holds each node, and which cgroups belong to each lease."""
         self._fill("members", {struct.pack("=QQ", *member): b"\1" for member in members})
-        self._fill("nodes", {_node_key(*node): struct.pack("=Q", lease) for node, lease in holders.items()})
+        nodes = {(NODE_TYPES[kind], major, minor): lease for (kind, major, minor), lease in holders.items()}
+        self._fill("nodes", {struct.pack("=III", *node): struct.pack("=Q", lease) for node, lease in nodes.items()})
+
+    def set_addresses(self, network_cookie: int | None, addresses: set[bytes]) -> None:
+        """Those on which the ports are the bench's."""
+        keys = [struct.pack("=Q16x", network_cookie or FIRST_NETWORK), *(bytes(8) + address for address in addresses)]
+        self._fill("addresses", dict.fromkeys(keys, b"\1"))
 
     def denials(self) -> list[Denial]:
         return [Denial(key, value) for key, value in self._items("denials").items()]
@@ -123,13 +161,13 @@ class Guard:
             bpf.map_update(self._maps[name], key, value)
 
     def close(self) -> None:
-        for descriptor in (self._program, *self._maps.values()):
+        for descriptor in (*self._programs.values(), *self._maps.values()):
             os.close(descriptor)
 
 
 def detach() -> None:
-    _remove_link(DRAFT_PIN)
-    _remove_link(locations.GUARD_PIN)
+    for pin in (DRAFT_PIN, *HOOKS):
+        _remove_link(pin)
 
 
 def unavailable(reason: str) -> BenchleaseError:
@@ -139,10 +177,6 @@ def unavailable(reason: str) -> BenchleaseError:
         "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf. "
         "With require_kernel: false, leases are advisory instead.",
     )
-
-
-def _node_key(is_block: bool, major: int, minor: int) -> bytes:
-    return struct.pack("=III", bpf.BPF_DEVCG_DEV_BLOCK if is_block else bpf.BPF_DEVCG_DEV_CHAR, major, minor)
 
 
 def _remove_link(pin: str) -> None:

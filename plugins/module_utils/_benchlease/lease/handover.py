@@ -6,7 +6,7 @@ import os
 import time
 
 from ..errors import BenchleaseError
-from . import locks, openers, report, terms
+from . import locks, openers, report, slices, terms
 from .entry import Entry
 
 TYPE_CHECKING = False
@@ -20,8 +20,8 @@ LOCK_SECONDS = 20
 
 
 def hand_over(desk: Desk, lease: Lease, evict: bool) -> dict[str, object]:
-    """Its client becomes its command, unless it is one from `acquire`."""
-    ledger, command = desk.ledger, None if lease.token else lease.client
+    """Its client becomes its command, unless it is one from `acquire` or a sandbox's."""
+    ledger, command = desk.ledger, None if lease.token or lease.sandbox else lease.client
     ledger.update(lease, client=None, started=time.time(), expires=None)
     if lease.ttl:
         ledger.update(lease, expires=min(lease.started + lease.ttl, terms.latest_end(lease, desk.config)))
@@ -36,6 +36,8 @@ def hand_over(desk: Desk, lease: Lease, evict: bool) -> dict[str, object]:
     except Exception as error:
         if entry and not entry.run.cgroup_id:  # It has no cgroup to leave, and must live to tell the user.
             ledger.remove_run(lease, entry.run)
+        if lease.sandbox:  # The container that this one was to replace runs on.
+            slices.leave(ledger, lease)
         ledger.end(lease, "refused", detail=BenchleaseError.of(error).msg)
         desk.reconcile()
         raise
@@ -69,6 +71,7 @@ def _close_to_others(desk: Desk, lease: Lease, run: Run | None, evict: bool) -> 
     evicted: list[str] = []
     for rounds_left in range(EVICTION_ROUNDS, -1, -1):
         found = [opener for opener in desk.openers(lease.targets) if opener.process not in own]
+        found = [opener for opener in found if not (lease.sandbox and opener.is_in(lease.sandbox["slice"]))]
         if not found:
             break
         may_evict = desk.caller.is_admin(desk.config) or all(set(o.uids) == {desk.caller.uid} for o in found)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .ledger import Lease
 
 
-def _own_lease(desk: Desk, targets: list[str], token: str) -> Lease:
+def own_lease(desk: Desk, targets: list[str], token: str) -> Lease:
     leases = [x for x in desk.leases_on(targets) if not (x.ending or x.client)] if targets else [desk.lease_of(token)]
     if len(leases) != 1:
         hint = "Name the targets of one lease. See: benchlease status"
@@ -23,11 +23,11 @@ def _own_lease(desk: Desk, targets: list[str], token: str) -> Lease:
 
 
 def describe(desk: Desk, targets: list[str], token: str) -> dict[str, object]:
-    return desk.receipt(_own_lease(desk, targets, token))
+    return desk.receipt(own_lease(desk, targets, token))
 
 
 def renew(desk: Desk, targets: list[str], token: str, ttl: int) -> dict[str, object]:
-    lease = _own_lease(desk, targets, token)
+    lease = own_lease(desk, targets, token)
     if not lease.ttl:
         raise BenchleaseError("invalid_request", "that lease lasts as long as its command", "Only `acquire` has a TTL.")
     wanted, limit = time.time() + (ttl or lease.ttl), terms.latest_end(lease, desk.config)

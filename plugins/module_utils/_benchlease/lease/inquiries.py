@@ -6,6 +6,7 @@ from ..errors import printable
 from ..kernel import cgroup
 from . import guard, queue, report
 from .caller import user_name
+from .targets import PORT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def status(desk: Desk, targets: list[str]) -> dict[str, object]:
             "drain": report.drain_report(state.drains[name]) if name in state.drains else None,
             "nodes": sorted(state.hardware.nodes(name).values()),
             "absent": state.hardware.absent(name),
-            **{key: desk.config["targets"][name][key] for key in ("tags", "users", "require_lease")},
+            **{key: desk.config["targets"][name][key] for key in ("tags", "users", "require_lease", "ports", "cdi")},
         }
         for name in names
     ]
@@ -37,7 +38,7 @@ def status(desk: Desk, targets: list[str]) -> dict[str, object]:
 
 def _nodes(desk: Desk, names: list[str]) -> dict[Node, tuple[str, str]]:
     """Each one's target and path."""
-    return {node: (name, path) for name in names for node, path in desk.state.hardware.nodes(name).items()}
+    return {node: (name, path) for name in names for node, path in desk.state.hardware.guarded(name).items()}
 
 
 def conflicts(desk: Desk, targets: list[str]) -> dict[str, object]:
@@ -45,8 +46,11 @@ def conflicts(desk: Desk, targets: list[str]) -> dict[str, object]:
     nodes, found = _nodes(desk, names), []
     for opener in desk.openers(names):
         name = nodes[opener.node][0]
-        runs = [run for lease in desk.leases_in_the_way_of([name]) for run in lease.runs]
-        is_holder = any(opener.is_in(run.cgroup) or opener.process in (run.runner, run.command) for run in runs)
+        is_holder = any(
+            any(map(opener.is_in, (*lease.own_cgroups(), *lease.admitted)))
+            or any(opener.process in (run.runner, run.command) for run in lease.runs)
+            for lease in desk.leases_in_the_way_of([name])
+        )
         process = {"pid": opener.pid, "process": opener.name, "user": opener.user}
         found.append({"target": name, "path": printable(opener.path), **process, "in_lease": is_holder})
     return {"conflicts": found}
@@ -55,7 +59,7 @@ def conflicts(desk: Desk, targets: list[str]) -> dict[str, object]:
 def why(desk: Desk, targets: list[str]) -> dict[str, object]:
     names = desk.configured(targets) or list(desk.config["targets"])
     denials, nodes = [], _nodes(desk, list(desk.config["targets"]))
-    if desk.state.mode.variant and (attached := guard.Guard.attached(desk.config["attach_cgroup"])):
+    if desk.state.mode.variant and (attached := guard.Guard.attached(desk.config)):
         denials = sorted(attached.denials(), key=lambda denial: -denial.time)
         attached.close()
     root = cgroup.find_mount_point() or ""
@@ -68,7 +72,9 @@ def why(desk: Desk, targets: list[str]) -> dict[str, object]:
 def _explained(
     desk: Desk, denial: guard.Denial, nodes: dict[Node, tuple[str, str]], cgroup_path: str | None
 ) -> dict[str, object]:
-    name, path = nodes.get(denial.node, (None, "device {1}:{2}".format(*denial.node)))
+    name, path = nodes.get(
+        denial.node, (None, ("port {1}" if denial.node[0] == PORT else "device {1}:{2}").format(*denial.node))
+    )
     lease = desk.state.lease(denial.lease_id)
     if lease:
         name = name if name in lease.targets else lease.targets[0]
@@ -76,6 +82,8 @@ def _explained(
         if lease.uid == denial.uid:
             way = "with its token: benchlease run -- COMMAND" if lease.token else "from the command that holds it."
             advice = f"The process is outside its own user's lease. Stop it, and start it {way}"
+    elif denial.lease_id == guard.UNLEASED:
+        cause, advice = "the process is in a lease on other targets", f"Lease {name or 'its target'} along with those."
     elif denial.lease_id == guard.NOBODY:
         cause, advice = "it is closed while nobody holds it", f"Lease it: benchlease run {name or 'TARGET'} -- COMMAND"
     else:
@@ -95,6 +103,16 @@ def _explained(
         "cause": cause,
         "advice": advice,
     }
+
+
+def closer_of(desk: Desk, major: int, minor: int) -> dict[str, object]:
+    """What closes a device to a container, in words."""
+    names = [
+        name for name in desk.config["targets"] if any(n[1:] == (major, minor) for n in desk.state.hardware.nodes(name))
+    ]
+    for lease in desk.leases_in_the_way_of(names):
+        return {"cause": f"{', '.join(lease.targets)} is leased by {report.summary(lease)}"}
+    return {"cause": f"it belongs to {names[0]}, which the sandbox's `lease` doesn't have" if names else None}
 
 
 def log(desk: Desk, targets: list[str], user: str, limit: int) -> dict[str, object]:

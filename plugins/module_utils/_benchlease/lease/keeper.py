@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import select
 import time
 
-from ..kernel import procfs
+from ..kernel import cgroup, procfs
+from ..kernel.network import AddressWatch
 from . import locks
-from .keepers import Keepers
+from .keepers import ADDRESSES, Keepers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from .locations import Places
 
 # The deadline is on the wall clock, which may jump.
@@ -31,39 +35,57 @@ def keep(places: Places, lease_id: int) -> None:
     except (FileNotFoundError, BlockingIOError):  # The lease is over already, or has a keeper.
         return
     held: dict[str, int | None] = {}
+    addresses = AddressWatch()
     while order := keepers.read_order(lease_id):
-        deadline, processes, targets = order
+        deadline, watched, targets = order
+        _unlock(held, keep=targets)  # A sandbox may give up some of its targets.
         held = {name: held.get(name) or locks.try_lock(name, places.is_own) for name in targets}
         sleep = LONGEST_SLEEP if all(held.values()) else 0.05
         if deadline is not None:
             sleep = min(sleep, deadline - time.time())
-        if sleep > 0 and all(map(procfs.is_alive, processes)):
-            _wait(bell, processes, sleep)
-        elif not _wait(bell, [], RUNNERS_TURN if sleep > 0 and all(map(procfs.is_alive, processes[::2])) else 0):
+        is_due = sleep <= 0 or (ADDRESSES in watched and addresses.have_changed())
+        if not is_due and all(map(_lives, watched)):
+            _wait(bell, watched, sleep, addresses.descriptors if ADDRESSES in watched else ())
+        elif is_due or not _wait(bell, [], RUNNERS_TURN if all(map(_lives, watched[::2])) else 0):
             # A new process, so that it is the installed release that acts, also after an upgrade.
             helper = os.posix_spawn(places.helper[0], [*places.helper, "reconcile"], places.environment)
             # It may wait for the ledger behind the next holder, who may wait for these locks.
             while (process := procfs.identity(helper)) and keepers.read_order(lease_id):
                 _wait(bell, [process], LONGEST_SLEEP)
             if not keepers.read_order(lease_id):
-                for lock in filter(None, held.values()):
-                    os.close(lock)
+                _unlock(held, keep=[])
             os.waitpid(helper, 0)  # systemd would kill it with us.
-            if keepers.read_order(lease_id) == order:
+            if keepers.read_order(lease_id) == order and (sleep <= 0 or not is_due):
                 _wait(bell, [], PAUSE_AFTER_RECONCILE)
 
 
-def _wait(bell: int, processes: list[str], seconds: float) -> bool:
+def _unlock(held: dict[str, int | None], keep: list[str]) -> None:
+    for lock in filter(None, [held.pop(name) for name in list(held) if name not in keep]):
+        os.close(lock)
+
+
+def _lives(watched: str) -> bool:
+    return watched == ADDRESSES or (cgroup.is_populated if watched.startswith("/") else procfs.is_alive)(watched)
+
+
+def _wait(bell: int, watched: list[str], seconds: float, others: Sequence[int] = ()) -> bool:
     """Whether the bell rang."""
-    watched = []
+    processes: list[int] = []
+    cgroups: list[int] = []
     try:
-        for process in processes:
-            watched.append(os.pidfd_open(procfs.pid_of(process)))
-        if bell in select.select([bell, *watched], [], [], seconds)[0]:
+        for name in set(watched) - {ADDRESSES}:
+            if name.startswith("/"):
+                cgroups.append(os.open(f"{name}/cgroup.events", os.O_RDONLY))
+                if b"populated 1" not in os.read(cgroups[-1], 4096):
+                    return False
+            else:
+                processes.append(os.pidfd_open(procfs.pid_of(name)))
+        if bell in select.select([bell, *processes, *others], [], cgroups, seconds)[0]:
             return bool(os.read(bell, 4096))
-    except ProcessLookupError:
-        pass
+    except OSError as error:
+        if error.errno not in (errno.ESRCH, errno.ENOENT, errno.ENODEV):
+            raise
     finally:
-        for descriptor in watched:
+        for descriptor in (*processes, *cgroups):
             os.close(descriptor)
     return False

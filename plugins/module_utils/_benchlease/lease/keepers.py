@@ -1,7 +1,8 @@
 """Give each lease a keeper, and tell it what to wait for.
 
-A keeper's order is a file of three lines: a deadline, processes in pairs of runner and command, and targets. Beside it
-is a FIFO, its bell, which wakes the keeper and, by having a reader, shows that it lives.
+A keeper's order is a file of three lines: a deadline, what to watch, and targets. It watches pairs of a runner and its
+command; a cgroup's directory or ADDRESSES may stand for both. Beside the order is a FIFO, its bell, which wakes the
+keeper and, by having a reader, shows that it lives.
 """
 
 from __future__ import annotations
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from .locations import Places
 
     Order = tuple[float | None, list[str], list[str]]
+
+ADDRESSES = "addresses"  # Reconcile whenever the bench's own change.
 
 
 class Keepers:

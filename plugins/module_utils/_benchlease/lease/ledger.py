@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import json
 import os
 import sqlite3
 import time
@@ -57,9 +58,15 @@ class Lease:
         self.priority: int = row["priority"]
         self.client: str | None = row["client"]
         self.boot: str = row["boot"]  # In which it was asked for.
-        self.cables: str = row["cables"]  # Where each was last seen, as JSON.
+        self.cables: Row = json.loads(row["cables"])  # By boot, where each was last seen.
+        self.admitted: dict[str, str] = json.loads(row["admitted"])  # By cgroup, what it is.
+        self.sandbox: dict[str, str] = json.loads(row["sandbox"])  # Empty unless a container holds it.
         self.ending = bool(row["ending"])
         self.runs: list[Run] = []
+
+    def own_cgroups(self) -> list[str]:
+        """Those that exist for it, unlike the admitted ones."""
+        return [run.cgroup for run in self.runs if run.cgroup_id] + ([self.sandbox["slice"]] if self.sandbox else [])
 
 
 class Ledger:
@@ -103,7 +110,7 @@ class Ledger:
 
     def _insert(self, table: str, **fields: object) -> int:
         statement = f"INSERT INTO {table} ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
-        return self._db.execute(statement, tuple(fields.values())).lastrowid or 0
+        return self._db.execute(statement, _stored(fields)).lastrowid or 0
 
     def leases(self) -> list[Lease]:
         """Oldest first, the waiting ones included."""
@@ -113,14 +120,13 @@ class Ledger:
         return list(leases.values())
 
     def add_lease(self, targets: list[str], **fields: object) -> Lease:
-        added = self._insert("leases", targets=" ".join(targets), started=time.time(), **fields)
+        added = self._insert("leases", targets=targets, started=time.time(), **fields)
         return Lease(self._db.execute("SELECT * FROM leases WHERE id = ?", (added,)).fetchone())
 
     def update(self, lease: Lease, **fields: object) -> None:
         vars(lease).update(fields)
-        values = [" ".join(value) if isinstance(value, list) else value for value in fields.values()]
         assignments = ", ".join(f"{name} = ?" for name in fields)
-        self._db.execute(f"UPDATE leases SET {assignments} WHERE id = ?", (*values, lease.id))
+        self._db.execute(f"UPDATE leases SET {assignments} WHERE id = ?", (*_stored(fields), lease.id))
 
     def add_run(self, lease: Lease, run: Run) -> None:
         self._insert("runs", lease=lease.id, **vars(run))
@@ -150,7 +156,7 @@ class Ledger:
         self._db.execute("DELETE FROM drains WHERE target = ?", (target,))
 
     def record(self, event: str, targets: list[str], actor: str, detail: str = "", lease: Lease | None = None) -> None:
-        fields: Row = {"time": time.time(), "event": event, "targets": " ".join(targets), "actor": actor}
+        fields: Row = {"time": time.time(), "event": event, "targets": targets, "actor": actor}
         if lease:
             fields.update(lease=lease.id, user=lease.user, label=lease.label, purpose=lease.purpose)
             fields.update(ends=lease.ending, token=lease.token if lease.ending else None)
@@ -169,6 +175,12 @@ class Ledger:
 
     def commit(self) -> None:
         self._db.commit()
+
+
+def _stored(fields: Row) -> list[object]:
+    return [
+        " ".join(v) if isinstance(v, list) else json.dumps(v) if isinstance(v, dict) else v for v in fields.values()
+    ]
 
 
 def _lock_directory(path: str) -> int:

@@ -10,6 +10,7 @@ COMMAND = "/usr/local/bin/benchlease"
 LIBRARY = "/usr/lib/benchlease"
 HELPER = f"{LIBRARY}/helper"
 LOCKS = "/run/lock/benchlease"
+CDI_SPEC = "/var/run/cdi/benchlease.json"
 GUARD_PIN = "/sys/fs/bpf/benchlease"
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}

@@ -1,14 +1,14 @@
-"""Processes that have a device open already, which the guard can't undo, and cutting them off."""
+"""Processes that have a device open or a port listening already, which the guard can't undo, and cutting them off."""
 
 from __future__ import annotations
 
 import os
 import time
 
-from ..kernel import cgroup, libc, procfs, usb
+from ..kernel import cgroup, libc, network, procfs, usb
 from . import units
 from .caller import user_name
-from .targets import node_of
+from .targets import PORT, node_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Opener:
         self.cgroup = cgroup.directory_of(pid) if cgroup.find_mount_point() else ""
 
     def is_in(self, directory: str) -> bool:
-        return f"{self.cgroup}/".startswith(f"{directory}/")
+        return cgroup.is_within(self.cgroup, directory)
 
     def __str__(self) -> str:
         return f"{self.name} (pid {self.pid}, {self.user}) has {self.path}"
@@ -40,13 +40,14 @@ class Opener:
 def find(nodes: set[Node], config: Config) -> list[Opener]:
     """One for each process and node. Without root, only among this user's processes."""
     found = {}
-    for pid, descriptor, path, status in procfs.open_devices() if nodes else ():
-        node = node_of(status)
+    listeners = network.listeners({port for kind, port, _ in nodes if kind == PORT})
+    for pid, descriptor, path, status in procfs.open_files(("/dev/", *listeners)) if nodes else ():
+        node = (PORT, listeners[path], 0) if path in listeners else node_of(status)
         # A node that was deleted went with its device, and another device has inherited the number.
         if node and node in nodes and status.st_nlink:
             try:
                 if not (node[:2] == (False, usb.USBFS_MAJOR) and _is_cut_off(pid, descriptor)):
-                    found[pid, node] = Opener(pid, path, node)
+                    found[pid, node] = Opener(pid, f"port {node[1]}" if path in listeners else path, node)
             except OSError:  # It has just ended.
                 continue
     exempt = units.directories(config["exempt_units"]) if found else []

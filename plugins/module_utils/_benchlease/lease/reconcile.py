@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 
 from ..kernel import cgroup, procfs
-from . import bells, enforcement, queue, terms
+from . import bells, enforcement, own_spec, queue, slices, terms
 from .keepers import Keepers
 from .state import BenchState
 
@@ -33,6 +32,8 @@ def reconcile(ledger: Ledger, config: Config) -> BenchState:
     state.mode = enforcement.NOT_INSTALLED if places.is_own else enforcement.enforce(state, config)
     bells.converge(places, {lease: state.obstacles[lease.id] for lease in leases if lease.id in state.obstacles})
     keepers.converge({lease.id: terms.order(lease, config) for lease in leases}, keep_directory=has_work)
+    if not places.is_own:
+        own_spec.publish(config, state.hardware)
     return state
 
 
@@ -42,6 +43,8 @@ def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
         if run.boot != procfs.boot_id() or (run.cgroup_id and cgroup.id_of(run.cgroup) != run.cgroup_id):
             ledger.remove_run(lease, run)
 
+    if lease.sandbox and not lease.ending:
+        slices.review(ledger, lease)
     if not lease.ending and (lapse := terms.lapse(lease, config)):
         ledger.end(lease, lapse[0], detail=lapse[1])
 
@@ -50,7 +53,7 @@ def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
         if not goes_on and _stop(run):
             ledger.remove_run(lease, run)
 
-    if lease.ending and not lease.runs:
+    if lease.ending and not lease.runs and (not lease.sandbox or slices.stop(lease, STOP_SECONDS)):
         ledger.remove_lease(lease)
         return False
     return True
@@ -68,8 +71,8 @@ def _stop(run: Run) -> bool:
 def _follow_cables(ledger: Ledger, state: BenchState, lease: Lease) -> None:
     """Ports are numbered anew at each boot."""
     boot = procfs.boot_id()
-    sightings = state.hardware.follow(state.targets_of(lease), json.loads(lease.cables).get(boot, {}))
-    if (cables := json.dumps({boot: sightings} if sightings else {})) != lease.cables:
+    sightings = state.hardware.follow(state.targets_of(lease), lease.cables.get(boot, {}))
+    if (cables := ({boot: sightings} if sightings else {})) != lease.cables:
         ledger.update(lease, cables=cables)
 
 

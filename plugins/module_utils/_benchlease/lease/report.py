@@ -28,6 +28,8 @@ def summary(lease: Lease) -> str:
     text += f" for {durations.as_text(now - lease.started)}"
     if lease.ending:
         text += ", ending once its processes have stopped"
+    elif lease.sandbox:
+        text += ", until its container is stopped"
     elif lease.client:
         text += "" if lease.wants else ", about to start"
     elif lease.expires is not None and lease.expires > now:
@@ -45,7 +47,7 @@ def lease_report(lease: Lease) -> dict[str, object]:
         "label": lease.label,
         "purpose": lease.purpose,
         "started": timestamp(lease.started),
-        "expires": timestamp(lease.expires) if lease.expires and not lease.client else None,
+        "expires": timestamp(lease.expires) if lease.expires and not (lease.client or lease.sandbox) else None,
         "summary": summary(lease),
     }
 

@@ -52,5 +52,9 @@ STEPS = (
     CREATE INDEX endings ON history (lease) WHERE ends;
     CREATE INDEX tokens ON history (token) WHERE token IS NOT NULL;
     """,
+    """
+    ALTER TABLE leases ADD admitted TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE leases ADD sandbox TEXT NOT NULL DEFAULT '{}';
+    """,
 )
 VERSION = len(STEPS)

@@ -26,7 +26,7 @@ class BenchState:
     def __init__(self, ledger: Ledger, config: Config, leases: list[Lease]) -> None:
         self._config = config
         self.leases = leases  # The waiting ones too.
-        self.hardware = Hardware(config)
+        self.hardware = Hardware(config, ledger.places.state)
         self.drains = {name: drain for name, drain in ledger.drains().items() if name in config["targets"]}
         locked = locks.holders(list(config["targets"])) if ledger.places.is_own else {}
         self.foreign_locks = {name: holder for name, holder in locked.items() if holder.own_lease is None}

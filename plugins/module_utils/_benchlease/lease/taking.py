@@ -42,7 +42,7 @@ def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:
     has_them = any(lease.token == token and names <= set(lease.targets) for lease in desk.state.held)
     if not wish["tag"] and (has_them or not names):
         return enter(desk, desk.lease_of(token), desk.caller.own_ancestor(wish["pid"]))
-    return _take(desk, wish, ttl=None)
+    return take(desk, wish, ttl=None)
 
 
 def acquire(desk: Desk, wish: Wish, ttl: int) -> dict[str, object]:
@@ -50,7 +50,7 @@ def acquire(desk: Desk, wish: Wish, ttl: int) -> dict[str, object]:
     if limit and ttl > limit:
         message = f"this bench's leases last at most {durations.as_text(limit)}"
         raise BenchleaseError("invalid_request", message, "Ask for a shorter --ttl.")
-    return _take(desk, wish, ttl or DEFAULT_TTL)
+    return take(desk, wish, ttl or DEFAULT_TTL)
 
 
 def claim(desk: Desk, lease_id: int, pid: int, evict: bool) -> dict[str, object]:
@@ -86,16 +86,17 @@ def bypass(desk: Desk, wish: Wish) -> dict[str, object]:
     return {"env": desk.state.hardware.variables(names)}
 
 
-def _take(desk: Desk, wish: Wish, ttl: int | None) -> dict[str, object]:
+def take(desk: Desk, wish: Wish, ttl: int | None, sandbox: dict[str, str] | None = None) -> dict[str, object]:
     ledger, caller = desk.ledger, desk.caller
     client = caller.own_ancestor(wish["pid"])
-    names = _tagged(desk, wish) if wish["tag"] else desk.configured(wish["targets"])
+    names = wish["targets"] if sandbox else candidates(desk, wish)  # A sandbox has chosen among them already.
     _refuse_unusable(desk, names)
     desk.refuse_unless_enforced()
     if wish["priority"] > 0 or wish["preempt"]:
         desk.refuse_unless_admin("preempt" if wish["preempt"] else "ask with a priority above 0")
     lease = ledger.add_lease(
         names,
+        sandbox=sandbox or {},
         wants=wish["count"] if wish["tag"] else len(names),
         priority=MAX_PRIORITY + 1 if wish["preempt"] else wish["priority"],
         uid=caller.uid,
@@ -112,6 +113,9 @@ def _take(desk: Desk, wish: Wish, ttl: int | None) -> dict[str, object]:
     displaced = desk.leases_in_the_way_of(names) if wish["preempt"] else []
     outcome = queue.plan(desk.state, [*(x for x in desk.state.leases if x not in displaced), lease])[lease.id]
     if isinstance(outcome, queue.Obstacle):
+        if wish["tag"]:
+            few = "no target" if wish["count"] == 1 else f"fewer than {wish['count']} targets"
+            outcome.line = f"{few} with the tag {wish['tag']} can be had: {outcome.line}"
         _enqueue(desk, lease, outcome, wish["wait"] and not displaced)
     elif not displaced:
         queue.grant(ledger, lease, outcome)
@@ -135,7 +139,7 @@ def _objection(desk: Desk, name: str) -> BenchleaseError | None:
     if users and not (desk.caller.is_among(users) or desk.caller.is_admin(desk.config)):
         hint = "An admin can add you to the target's `users`."
         return BenchleaseError("not_allowed", f"{name} is only for {', '.join(users)}", hint)
-    return desk.state.hardware.ambiguity(name)
+    return desk.state.hardware.problem(name)
 
 
 def _refuse_unusable(desk: Desk, names: list[str]) -> None:
@@ -144,8 +148,10 @@ def _refuse_unusable(desk: Desk, names: list[str]) -> None:
             raise objection
 
 
-def _tagged(desk: Desk, wish: Wish) -> list[str]:
-    """The candidates, best first."""
+def candidates(desk: Desk, wish: Wish) -> list[str]:
+    """Best first."""
+    if not wish["tag"]:
+        return desk.configured(wish["targets"])
     tag, count, hardware = wish["tag"], wish["count"], desk.state.hardware
     tags = {name: [tag.lower() for tag in target["tags"]] for name, target in desk.config["targets"].items()}
     tagged = [name for name in tags if tag.lower() in tags[name]]
@@ -158,6 +164,6 @@ def _tagged(desk: Desk, wish: Wish) -> list[str]:
         _refuse_unusable(desk, tagged)
     # A board that is unplugged is handed out only if there aren't enough others, busy or not.
     present = [name for name in usable if not hardware.absent(name)]
-    candidates = present if len(present) >= count else usable
-    in_use = {opener.node for opener in desk.openers(candidates)} if len(candidates) > count else set()
-    return sorted(candidates, key=lambda name: (name not in present, not in_use.isdisjoint(hardware.nodes(name))))
+    names = present if len(present) >= count else usable
+    in_use = {opener.node for opener in desk.openers(names)} if len(names) > count else set()
+    return sorted(names, key=lambda name: (name not in present, not in_use.isdisjoint(hardware.guarded(name))))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 
 from ..kernel import procfs
-from . import durations
+from . import durations, slices
+from .keepers import ADDRESSES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def has_run_out(lease: Lease) -> bool:
     in_term = lease.expires is not None and time.time() < lease.expires
     if lease.client:
         return not (lease.boot == procfs.boot_id() and procfs.is_alive(lease.client) and (lease.wants or in_term))
-    return not (in_term or any(map(in_foreground, lease.runs)))
+    return not (in_term or lease.sandbox or any(map(in_foreground, lease.runs)))
 
 
 def lapse(lease: Lease, config: Config) -> tuple[str, str] | None:
@@ -50,7 +51,9 @@ def order(lease: Lease, config: Config) -> Order:
         return time.time() + RETRY_SECONDS, [], targets
     if lease.client:
         return lease.expires, [lease.client] * 2, targets
-    processes = [process for run in lease.runs if in_foreground(run) for process in (run.runner, run.command)]
-    # With no process left and no expiry, the lease ended just now: the keeper should act at once.
-    deadline = min(latest_end(lease, config), float("inf") if processes else lease.expires or 0.0)
-    return None if deadline == float("inf") else deadline, processes, targets
+    watched = [process for run in lease.runs if in_foreground(run) for process in (run.runner, run.command)]
+    watched += [sign for sign in slices.signs_of_life(lease) for _ in range(2)]
+    # With nothing left to watch and no expiry, the lease ended just now: the keeper should act at once.
+    deadline = min(latest_end(lease, config), float("inf") if watched else lease.expires or 0.0)
+    watched += [ADDRESSES] * 2 * any(config["targets"][name]["ports"] for name in targets)
+    return None if deadline == float("inf") else deadline, watched, targets

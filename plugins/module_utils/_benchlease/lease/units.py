@@ -1,10 +1,11 @@
-"""The cgroups of exempt services."""
+"""The system's services."""
 
 from __future__ import annotations
 
 import os
 
-from ..kernel import cgroup
+from ..kernel import cgroup, spawn
+from . import locations
 
 
 def directories(units: list[str]) -> list[str]:
@@ -15,3 +16,9 @@ def directories(units: list[str]) -> list[str]:
         own_slice = "system-{}.slice/".format(template.replace("-", "\\x2d")) if is_instance else ""
         found.append(f"{root}/system.slice/{own_slice}{unit}")
     return list(filter(os.path.isdir, found))
+
+
+def systemctl(*words: str) -> str:
+    """What it prints within two seconds, whether or not it fails. The caller has the ledger locked."""
+    process = spawn.Process(["/usr/bin/timeout", "2", "systemctl", *words], locations.SYSTEM_ENVIRONMENT)
+    return process.communicate()[1].decode(errors="replace").strip()

@@ -28,7 +28,7 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
     info, seal, runtime_path = client.info(), os.urandom(16).hex(), volumes.unguessable_path()
     daemon.refuse_other_architecture(info)
     files = {plan.PLAN: plan.sealed(request.plan(runtime_path, only_resolve), seal)}
-    config = request.container_config(seal, only_resolve)
+    config = request.container_config(seal, info["CgroupDriver"], only_resolve)
     if request.devices:
         sources = daemon.spec_dirs(info, request.spec_dirs)
         spec_dirs = [{"path": f"{paths.SPECS}/{index}", "source": source} for index, source in enumerate(sources)]

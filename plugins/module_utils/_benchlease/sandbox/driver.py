@@ -9,6 +9,7 @@ from requests import RequestException
 
 from ..errors import BenchleaseError
 from . import container, daemon, images, rules, volumes
+from .leases import Leases
 from .record import Sandbox, missing
 from .request import Request
 
@@ -24,6 +25,7 @@ class Driver:
         self._options = options
         self._check_mode = check_mode
         self._name: str = options["name"]
+        self._leases = Leases(options)
         self._old = daemon.find(client, self._name)
         self._before = {**self._old.summary, "running": self._old.is_running} if self._old else {}
         # What a replacement that was killed may have left.
@@ -31,6 +33,17 @@ class Driver:
         self._leftovers = [found for name in (self._incoming, self._outgoing) if (found := daemon.find(client, name))]
 
     def converge(self) -> dict[str, object]:
+        has_leases = not self._check_mode and (self._options["lease"] is not None or "leased" in self._before)
+        try:
+            result = self._converge()
+        except BenchleaseError as error:
+            self._leases.name_the_holder(error)
+            raise
+        finally:
+            held = self._leases.keep_only_for(daemon.find(self._client, self._name)) if has_leases else []
+        return {**result, "leases": held}
+
+    def _converge(self) -> dict[str, object]:
         if self._options["state"] == "absent":
             return self._remove()
         return self._provide() if self._options["image"] else self._only_stop()
@@ -68,9 +81,11 @@ class Driver:
         image = images.obtain(self._client, options["image"], options["pull"], self._check_mode)
         request.image = image or {"Id": options["image"]}
         running = options["state"] == "started" or (options["state"] == "present" and bool(old and old.is_running))
+        takes_lease = self._lease(request, running)
         reasons = self._reasons_to_replace(old, request) if old else []
         after = {**request.summary(), "running": running, **({"replaced_because": reasons} if reasons else {})}
         result = {**self._outcome(after), "replaced_because": reasons}
+        result["changed"] = result["changed"] or takes_lease
         if self._check_mode:
             return {**result, "container": old.shown() if old else None}
 
@@ -82,6 +97,19 @@ class Driver:
         if options["state"] == "started" and not options["detach"]:
             return {**result, **self._wait(current)}
         return {**result, "container": self._shown(current)}
+
+    def _lease(self, request: Request, running: bool) -> bool:
+        """Whether it took one. A container is made with its devices, so even one that won't run needs them."""
+        if not request.wish:
+            return False
+        self._leases.refuse_if_unsupported()
+        known: Any = self._before.get("leased") if self._before.get("lease") == request.wish else None
+        request.set_leased(known)
+        if self._check_mode or not (running or not self._old or self._reasons_to_replace(self._old, request)):
+            return False
+        held = self._leases.hold(request.wish, known["targets"] if known else [])
+        request.set_leased(held)
+        return bool(running and held["changed"])
 
     def _reasons_to_replace(self, old: Sandbox, request: Request) -> list[str]:
         wanted = request.summary()

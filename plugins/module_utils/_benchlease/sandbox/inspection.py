@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 
 from ..cdi import paths
 from ..errors import BenchleaseError
-from ..kernel import procfs
+from ..kernel import libc, procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,6 +69,21 @@ class Mounts:
                     f"{option} has {path}, which would hide {need.path} of {need.place}",
                     "Mount yours beside it, or somewhere else.",
                 )
+
+
+def refuse_closed_devices(needs: Requirements) -> None:
+    """The guard answers access(2) as it would an open, and that sets no device off."""
+    for need in needs.nodes.values():
+        try:
+            libc.call("access", os.fsencode(need.path), os.R_OK * ("r" in need.access) | os.W_OK * ("w" in need.access))
+        except OSError as error:
+            if error.errno == errno.EPERM:
+                number = os.stat(need.path).st_rdev
+                raise BenchleaseError(
+                    "busy",
+                    f"{need.path} (device {os.major(number)}:{os.minor(number)}) is closed to this sandbox",
+                    "Wait for the lease on it to end, or give the task a `lease`. On its host, see: benchlease why",
+                ) from None
 
 
 def _mount_id(path: str) -> int | None:

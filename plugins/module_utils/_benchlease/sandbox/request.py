@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..cdi import names, paths
 from ..cdi.policy import Policy
 from ..errors import BenchleaseError
-from . import launch, options
+from . import launch, leases, options
 from .plan import SEAL_VARIABLE, VERSION
 from .record import SUMMARY_LABEL
 
@@ -25,18 +25,16 @@ SET_BY_DAEMON = ("PATH", "HOSTNAME")
 class Request:
     def __init__(self, given: dict[str, Any]) -> None:
         self.image: dict[str, Any] = {}  # As the daemon describes it, once it is there.
-        self.devices = names.checked_ids(given["cdi_devices"])
-        self.spec_dirs = [paths.normal(path, "spec_dirs") for path in given["spec_dirs"] or () if self.devices]
-        is_cuda = any(device.startswith("nvidia.com/") for device in self.devices)
+        self._given = given
+        self.wish = leases.wish_of(given["lease"])
+        self._cgroup_parent: dict[str, str] = {}
         self._env = options.texts("env", given["env"])
         self._fields: dict[str, Any] = {
             **{name: given[name] for name in AS_GIVEN},
             **{name: given[name] or None for name in (*LIMITS, "shm_size")},
             "command": options.words(given["command"]),
-            "cdi_devices": self.devices,
-            "spec_dirs": self.spec_dirs or None,
+            "lease": self.wish,
             "policy": {**vars(Policy(given["policy"])), "baseline": given["policy"]["baseline"]},
-            "cuda_compat": {"auto": is_cuda, "on": True, "off": False}[given["cuda_compat"]],
             "groups": sorted(set(given["groups"])),
             "mounts": options.mounts(given["mounts"]),
             "tmpfs": options.tmpfs(given["tmpfs"]),
@@ -46,6 +44,19 @@ class Request:
             "env": sorted(self._env),
             "supervisor": VERSION,
         }
+        self.set_leased(None)
+
+    def set_leased(self, held: dict[str, Any] | None) -> None:
+        """`held` has the `targets` of its lease, their `cdi` IDs, and for a container to be made, its slice."""
+        given = self._given
+        self.devices = names.checked_ids([*given["cdi_devices"], *(held["cdi"] if held else ())])
+        self.spec_dirs = [paths.normal(path, "spec_dirs") for path in given["spec_dirs"] or () if self.devices]
+        is_cuda = any(device.startswith("nvidia.com/") for device in self.devices)
+        self._fields.update(cdi_devices=self.devices, spec_dirs=self.spec_dirs or None)
+        self._fields["cuda_compat"] = {"auto": is_cuda, "on": True, "off": False}[given["cuda_compat"]]
+        self._fields["leased"] = held and {key: held[key] for key in ("targets", "cdi")}
+        if held and "slice" in held:
+            self._cgroup_parent = {"systemd": held["slice"], "cgroupfs": held["cgroup"]}
 
     def summary(self) -> dict[str, Any]:
         """Safe to show: it has the names in `env`, not the values. Unset options are left out, so new ones can come."""
@@ -94,7 +105,7 @@ class Request:
             "cuda_compat": fields["cuda_compat"],
         }
 
-    def container_config(self, seal: str, only_resolve: bool) -> dict[str, Any]:
+    def container_config(self, seal: str, cgroup_driver: str, only_resolve: bool) -> dict[str, Any]:
         """All but the supervisor's own entrypoint and mounts."""
         fields, environment = self._fields, self._environment()
         passed = {name: environment[name] for name in SET_BY_DAEMON if name in environment}
@@ -122,6 +133,7 @@ class Request:
                 "CapAdd": ["SETUID", "SETGID", "SETPCAP"],  # For the supervisor to become the user.
                 "SecurityOpt": ["no-new-privileges"],
                 "Init": False,
+                "CgroupParent": self._cgroup_parent.get(cgroup_driver, ""),
                 "NetworkMode": fields["network_mode"],
                 "PortBindings": ports,
                 "ReadonlyRootfs": fields["read_only"],
@@ -141,6 +153,9 @@ class Request:
                     f"the daemon can't enforce `{name}`, and would run the sandbox without that limit",
                     "Its host lacks that cgroup controller; `docker info` has the warning.",
                 )
+        if self._cgroup_parent and details["HostConfig"]["CgroupParent"] not in self._cgroup_parent.values():
+            message = "the daemon doesn't put the container into the lease's slice"
+            raise BenchleaseError("lease_unsupported", message, "It needs the cgroup driver systemd or cgroupfs.")
         offered = self.image["Config"].get("Env") or ()
         withheld = self._withheld()
         for entry in set(offered).intersection(details["Config"]["Env"]):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     Table = dict[str, tuple[str, ...]]  # Paths by access.
 
+USBFS = "/dev/bus/usb"
 PCI_DEVICES = "/sys/bus/pci/devices"
 BASELINE: Table = {
     "ro": (
@@ -28,6 +29,8 @@ BASELINE: Table = {
 }
 # cuInit names its threads through /proc, Jetson's reads /sys, and NCCL shares memory.
 CUDA_COMPAT: Table = {"rw_existing": ("/proc",), "ro": ("/sys",), "rw": ("/dev/shm",)}
+# libusb finds a cable through these.
+USB_COMPAT: Table = {"ro": ("/sys", USBFS)}
 
 
 class Rule:
@@ -39,7 +42,7 @@ class Rule:
     @property
     def is_built_in(self) -> bool:
         """These apply where the image has the path; every other rule was asked for, and its path must exist."""
-        return self.origin in ("baseline", "cuda_compat")
+        return self.origin in ("baseline", "cuda_compat", "usb_compat")
 
     @property
     def is_devices(self) -> bool:
@@ -75,6 +78,8 @@ def rules_for(plan: Plan, policy: Policy, needs: Requirements | None, places: Ta
     rules += [(path, "rw", "policy.read_write") for path in policy.read_write]
     if needs:
         rules += [(need.path, need.access, f"cdi:{need.place.file}") for need in needs.nodes_and_mounts()]
+        if any(paths.is_within(path, USBFS) for path in needs.nodes):
+            rules += _table(USB_COMPAT, "usb_compat")
     if plan["cuda_compat"]:
         rules += _table(CUDA_COMPAT, "cuda_compat")
     return [Rule(*rule) for rule in dict.fromkeys(rules)]

@@ -76,6 +76,8 @@ def _supervise(plan: Plan, mounts: inspection.Mounts, command: list[str], verdic
     gids = sorted(needs.gids) if needs else []
     account = identity.uid, identity.gid, sorted({*identity.groups, *gids})
     workload.take_account(*account)
+    if needs:
+        inspection.refuse_closed_devices(needs)
 
     places = {"ro": _if_ordinary(directory), "rw": _if_ordinary(home)}
     granted = grants.enforce(grants.checked(rules_for(plan, policy, needs, places), plan["runtime"]))

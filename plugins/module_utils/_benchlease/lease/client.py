@@ -6,7 +6,7 @@ import os
 
 from ..errors import BenchleaseError
 from ..kernel import spawn
-from ..lease import locations
+from . import locations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ class Helper:
         self.places = locations.in_use()
         self._waiting: spawn.Process | None = None
 
-    def start(self) -> spawn.Process:
+    def start(self, setsid: bool = True) -> spawn.Process:
         """Each request takes a process of its own. This starts the next one ahead of its request."""
         sudo = ["/usr/bin/sudo", "-n"] if os.geteuid() and not self.places.is_own else []
-        self._waiting = spawn.Process([*sudo, *self.places.helper], self.places.environment)
+        self._waiting = spawn.Process([*sudo, *self.places.helper], self.places.environment, setsid)
         return self._waiting
 
     def ask(self, verb: str, **fields: object) -> Reply:

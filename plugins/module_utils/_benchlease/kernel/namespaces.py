@@ -1,0 +1,48 @@
+"""Namespaces and mounts."""
+
+from __future__ import annotations
+
+import os
+
+from . import libc
+
+CLONE_NEWNS = 0x20000
+MS_RDONLY = 1
+MS_SLAVE = 1 << 19
+MNT_DETACH = 2
+
+
+def is_shared_with(pid: int, kind: str) -> bool:
+    return os.stat(f"/proc/self/ns/{kind}").st_ino == os.stat(f"/proc/{pid}/ns/{kind}").st_ino
+
+
+def setns(descriptor: int) -> None:
+    """Closes the descriptor."""
+    try:
+        libc.call("setns", descriptor, 0)
+    finally:
+        os.close(descriptor)
+
+
+def join(pid: int, kind: str) -> None:
+    if not is_shared_with(pid, kind):
+        setns(os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY))
+
+
+def join_first_mounts() -> None:
+    """A lease hides cables, and a service may have a /dev of its own. Whoever acts for the bench must see it whole."""
+    join(1, "mnt")
+
+
+def unshare_below(mount_point: str) -> None:
+    """Mounts that this process makes there stay its own. Elsewhere, they still pass both ways."""
+    libc.call("unshare", CLONE_NEWNS)
+    libc.call("mount", None, os.fsencode(mount_point), None, MS_SLAVE, None)
+
+
+def cover(directory: str) -> None:
+    libc.call("mount", b"benchlease", os.fsencode(directory), b"tmpfs", MS_RDONLY, b"mode=555")
+
+
+def uncover(directory: str) -> None:
+    libc.call("umount2", os.fsencode(directory), MNT_DETACH)
