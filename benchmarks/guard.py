@@ -24,10 +24,14 @@ def compare(bench: Bench) -> Iterator[Comparison | Budget]:
     yield Budget("a keeper's memory", worst["keeper"] / 1e6, 12, "MB")
 
     bench.run(f"mkdir /dev/many; for minor in $(seq {NODES}); do mknod /dev/many/$minor c 240 $minor; done")
-    many = {"devices": [f"/dev/many/{minor + 1}" for minor in range(NODES)], "require_lease": True}
+    many = {"devices": [f"/dev/many/{minor + 1}" for minor in range(NODES)], "ports": [3121], "require_lease": True}
     playbooks.task(bench, "lease_confine_setup", {"targets": {"many": many}})
     bench.run("cat /dev/many/1 2>&1 | grep 'not permitted'")
-    times = _measure(bench, "opens")
+    titles = {
+        "opens": f"opening an unleased device, {NODES:,} nodes guarded",
+        "connects": "a connect, another port guarded",
+    }
+    for what, title in titles.items():
+        times = _measure(bench, what)
+        yield Comparison(title, times["setup"], "the same with no guard, the floor", times["teardown"], goal=1 / 1.05)
     playbooks.play(bench)
-    title = f"opening an unleased device, {NODES:,} nodes guarded"
-    yield Comparison(title, times["setup"], "the same with no guard, the floor", times["teardown"], goal=1 / 1.05)

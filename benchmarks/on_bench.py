@@ -3,10 +3,14 @@
 import json
 import os
 import signal
+import socket
 import statistics
+import struct
 import subprocess
 import sys
 import time
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 BOARD = "/dev/lab/kv260"
@@ -54,21 +58,32 @@ def deaths() -> dict[str, float]:
     return {"free": max(free), "running": max(running), "keeper": max(keeper)}
 
 
-def _open_seconds() -> float:
-    rounds, start = 20_000, time.perf_counter()
-    for _ in range(rounds):
-        os.close(os.open("/dev/null", os.O_RDONLY))
-    return (time.perf_counter() - start) / rounds
-
-
-def opens() -> dict[str, float]:
-    """With the guard as it is set up, and with none."""
+def _with_and_without_guard(once: Callable[[], object], repeats: int) -> dict[str, float]:
+    """By the verb that came before."""
     times: dict[str, list[float]] = {"setup": [], "teardown": []}
     for _ in range(ROUNDS):
         for verb, taken in times.items():
             subprocess.run(["benchlease", "confine", verb], check=True, stdout=subprocess.DEVNULL)
-            taken.append(min(_open_seconds() for _ in range(10)))
+            taken.append(min(timeit.repeat(once, number=repeats, repeat=10)) / repeats)
     return {verb: statistics.median(taken) for verb, taken in times.items()}
 
 
-json.dump({"deaths": deaths, "opens": opens}[sys.argv[1]](), sys.stdout)
+def opens() -> dict[str, float]:
+    return _with_and_without_guard(lambda: os.close(os.open("/dev/null", os.O_RDONLY)), 20_000)
+
+
+def connects() -> dict[str, float]:
+    """To a port of the bench that no target has. The reset spares it the kernel's TIME_WAIT."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = server.getsockname()
+
+        def connect() -> None:
+            with socket.socket() as client:
+                client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                client.connect(address)
+                server.accept()[0].close()
+
+        return _with_and_without_guard(connect, 1000)
+
+
+json.dump({"deaths": deaths, "opens": opens, "connects": connects}[sys.argv[1]](), sys.stdout)

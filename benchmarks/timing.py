@@ -44,7 +44,7 @@ HEADER = "| benchlease | time | beside | time | times as fast | goal |\n|---|--:
 
 def _time(seconds: float) -> str:
     if seconds < 1e-4:
-        return f"{seconds * 1e9:.0f} ns"
+        return f"{seconds * 1e6:.3g} µs"
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
 
 
