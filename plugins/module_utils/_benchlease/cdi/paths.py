@@ -32,7 +32,8 @@ def normal(path: str, origin: object) -> str:
         raise unsafe(path, origin, "must be absolute, with no ..")
     if not path.isprintable():
         raise unsafe(path, origin, "has an unprintable character")
-    return os.path.normpath("/" + path.lstrip("/"))
+    is_normal = "//" not in path and "/." not in path and not path.endswith("/")
+    return path if is_normal else os.path.normpath("/" + path.lstrip("/"))
 
 
 def refuse_too_broad(path: str, origin: object) -> None:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     Converter = Callable[[Any], Any]
 
+ONLY_TEXT = frozenset([str])
+
 
 def _wrong(value: object, expected: str) -> DocumentError:
     found = "a mapping" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(value)[:80]
@@ -62,10 +64,12 @@ def list_of(convert_item: Converter) -> Converter:
     def convert(value: object) -> list[object]:
         if not isinstance(value, list):
             raise _wrong(value, "a list")
+        if convert_item is text and ONLY_TEXT.issuperset(map(type, value)):
+            return value
         items = []
         try:
             for item in value:
-                items.append(item if convert_item is text and type(item) is str else convert_item(item))
+                items.append(convert_item(item))
         except DocumentError as error:
             error.path.insert(0, len(items))
             raise
@@ -101,7 +105,9 @@ def record(**fields: Converter) -> Converter:
                 name = key if key in fields else spellings.get(str(key).lower())
                 if name is None:
                     raise DocumentError(f"unknown field; the fields here are {', '.join(fields)}")
-                if item is not None:
+                if type(item) is str and fields[name] is text and name not in result:  # Most are, and need no call.
+                    result[name] = item
+                elif item is not None:
                     result[name] = fields[name](_last_spelling(value, name) if name in result else item)
         except DocumentError as error:
             error.path.insert(0, str(key))
