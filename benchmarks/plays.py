@@ -26,15 +26,19 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         partial(playbooks.play, bench, ROLE_PLAYBOOK, "-e", json.dumps({"role_under_test": name}))
         for name in ("benchlease.confine.lease_confine", "conventional")
     )
-    role, their_role, ping, resolve, host = medians(
+    role, their_role, ping, resolve, host, info, lease = medians(
         ROUNDS,
         ours,
         conventional,
         partial(run, "ansible", bench.name, "-i", bench.inventory, "-m", "ping"),
         partial(_task, bench, "cdi_resolve", {"cdi_devices": ["lab.example/gpu=0"]}),
         partial(_task, bench, "gpu_sandbox_host_setup", {}),
+        partial(_task, bench, "lease_info", {}),
+        partial(_task, bench, "lease", {"targets": ["kv260"], "ttl": "1s", "wait": True}),
     )
     yield Comparison("the role, unchanged", role, "a conventional 12-task role, unchanged", their_role, goal=5)
     yield Comparison("the role, unchanged", role, "`ping`, the floor", ping)
     yield Comparison("`cdi_resolve`", resolve, "`ping`, the floor", ping, goal=1 / 1.15)
     yield Comparison("`gpu_sandbox_host_setup`, unchanged", host, "`ping`, the floor", ping)
+    yield Comparison("`lease_info`", info, "`ping`, the floor", ping)
+    yield Comparison("`lease`", lease, "`ping`, the floor", ping)
