@@ -13,7 +13,11 @@ dependencies: {}
 build_ignore:
   - ".*"
   - "*.tar.gz"
+  - "*.whl"
+  - "*/__pycache__"
   - benchmarks
+  - dist
+  - host_vars*
   - lab
   - molecule
   - pyproject.toml

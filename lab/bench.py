@@ -127,7 +127,7 @@ class Bench(ABC):
         self.ssh_config.write_text("\n  ".join([f"Host {self.name}", *options]) + "\n")
         self.inventory.write_text(
             f"[benches]\n{self.name} ansible_ssh_common_args='-F {self.ssh_config}' ansible_pipelining=true "
-            f"ansible_control_path_dir={self.directory} ansible_python_interpreter=/usr/bin/python3\n"
+            f"ansible_control_path={self.directory}/%%r ansible_python_interpreter=/usr/bin/python3\n"
         )
         self.wait_for_boot()
 

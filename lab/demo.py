@@ -56,8 +56,8 @@ def main() -> None:
     with new_bench(f"demo-{os.getpid()}") as bench:
         bench.run("lab-import-busybox")
         progress(f"Running {playbooks.SITE} on it, over ssh")
-        site = subprocess.run(playbooks.playbook_command(bench, playbooks.SITE), stdin=subprocess.DEVNULL, check=False)
-        if site.returncode:
+        site = playbooks.playbook_command(bench, playbooks.SITE, "-e", playbooks.SITE_VARS)
+        if subprocess.run(site, stdin=subprocess.DEVNULL, check=False).returncode:
             raise LabError("the playbook failed")
         show_lease(bench)
         show_sandbox(bench)

@@ -16,8 +16,9 @@ FOR_LEASES = (
     *("iproute2", "procps", "psmisc", "kmod", "e2fsprogs", "initramfs-tools", "busybox-static", "hyperfine"),
     *("python3", "python3-apt", "python3-yaml", "python3-jmespath", "openocd", "usbutils"),
 )
+FOR_CONTAINERS = ("python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun")
 PACKAGES = {
-    CURRENT: (*FOR_LEASES, "openfpgaloader", "python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun"),
+    CURRENT: (*FOR_LEASES, *FOR_CONTAINERS, "openfpgaloader", "git", "python3-venv"),
     OLD: tuple(name for name in FOR_LEASES if name != "hyperfine"),
 }
 OVERLAY = LAB_SOURCE / "rootfs"

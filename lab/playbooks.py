@@ -7,19 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from .bench import Bench
+from .fleet import Fleet
 from .host import LAB_SOURCE, LabError
 
 SITE = "benchlease.confine.site"
 SITE_VARS = f"@{LAB_SOURCE / 'site-vars.yml'}"
 
 
-def playbook_command(bench: Bench, playbook: str | Path, *options: str) -> list[str]:
-    return ["ansible-playbook", "-i", str(bench.inventory), "-e", SITE_VARS, *options, str(playbook)]
+def playbook_command(bench: Bench | Fleet, playbook: str | Path, *options: str) -> list[str]:
+    return ["ansible-playbook", "-i", str(bench.inventory), *options, str(playbook)]
 
 
-def play(bench: Bench, playbook: str | Path = SITE, *options: str) -> str:
+def attempt(bench: Bench | Fleet, playbook: str | Path, *options: str) -> subprocess.CompletedProcess[str]:
+    """It gets no variables but those in `options`."""
+    return _run(playbook_command(bench, playbook, *options))
+
+
+def play(bench: Bench | Fleet, playbook: str | Path = SITE, *options: str) -> str:
     """What the playbook printed. It gets the variables in site-vars.yml."""
-    done = _run(playbook_command(bench, playbook, *options))
+    done = attempt(bench, playbook, "-e", SITE_VARS, *options)
     if done.returncode:
         raise LabError(f"{playbook} failed on {bench.name}:\n{done.stdout}{done.stderr}")
     return done.stdout

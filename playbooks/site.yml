@@ -1,6 +1,16 @@
 ---
+# Ansible ends a roll-out when all of a batch fails. Hosts that are dropped here don't count towards that.
+- name: Set unreachable benches aside
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Reach each bench
+      ansible.builtin.ping:
+      when: benchlease_batch is defined
+
 - name: Give each bench its leases and sandboxes
   hosts: all
+  serial: "{{ benchlease_batch | default('100%') }}"
   gather_facts: false
   roles:
     - benchlease.confine.lease_confine

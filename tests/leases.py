@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from lab.host import CHECKOUT, LAB_SOURCE, wait_until
+from lab.host import LAB_SOURCE, wait_until
 from lab.probes import OPENS, try_open
 
 BOARD, OTHER_BOARD = "/dev/lab/kv260", "/dev/lab/arty"
@@ -36,13 +36,6 @@ def configured(bench, **options):
         yield
     finally:
         install({})
-
-
-def copy_checkout(bench):
-    """Returns the command in that copy."""
-    archive = subprocess.check_output(["tar", "-C", CHECKOUT, "--exclude=__pycache__", "-c", "bin", "plugins"])
-    subprocess.run(bench.ssh_command("tar -C /srv -x && chmod -R a+rX /srv"), input=archive, check=True)
-    return "/srv/bin/benchlease"
 
 
 def status(bench):

@@ -24,6 +24,13 @@ attributes:
     description: Shows only C(features), since other settings may hold passwords.
     support: full
 options:
+  state:
+    description:
+      - V(absent) switches CDI back where this module switched it on, from the copy of the file that it kept beside it.
+      - It restarts the daemon where that is allowed, and otherwise warns. Packages stay.
+    type: str
+    choices: [present, absent]
+    default: present
   cdi:
     description: With V(false), the daemon is left alone, as for Podman or for a host that only drives other daemons.
     type: bool
@@ -70,6 +77,7 @@ from ..module_utils._benchlease.install.sandbox_host import converge
 from ..module_utils._module import finish
 
 ARGUMENT_SPEC = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "cdi": {"type": "bool", "default": True},
     "may_stop_containers": {"type": "bool", "default": False},
     "daemon_config": {"type": "path", "default": "/etc/docker/daemon.json"},

@@ -43,6 +43,14 @@ options:
     description: How many, with O(tag).
     type: int
     default: 1
+  hosts:
+    description:
+      - Lease on whichever of these benches can give it first, instead of on the task's own host. RV(host) says which.
+      - The task's host reaches them with plain ssh, or with the command in E(BENCHLEASE_SSH).
+      - To renew or release, name the one bench here, or delegate the task to it.
+    type: list
+    elements: str
+    default: []
   token:
     description:
       - The token of an earlier task. If its lease stands, that is renewed, and the task reports no change.
@@ -103,6 +111,14 @@ EXAMPLES = r"""
         token: "{{ board.token }}"
         state: absent
       when: board.token is defined
+
+- name: Lease a board on any bench of the fleet
+  benchlease.confine.lease:
+    hosts: "{{ groups['benches'] }}"
+    tag: zynqmp
+    timeout: 1h
+  delegate_to: localhost
+  register: board
 """
 
 RETURN = r"""
@@ -110,6 +126,10 @@ token:
   description: The new lease's token. It works only for the user who took it.
   type: str
   returned: when a lease was taken
+host:
+  description: The one of O(hosts) that has the lease. In check mode, the first.
+  type: str
+  returned: when a lease was taken with O(hosts)
 lease:
   description: Its C(id), C(targets), C(user), C(label), C(purpose), C(started), C(expires) and C(summary).
   type: dict
@@ -144,6 +164,7 @@ ARGUMENT_SPEC = {
     "targets": {"type": "list", "elements": "str", "default": []},
     "tag": {"type": "str", "default": ""},
     "count": {"type": "int", "default": 1},
+    "hosts": {"type": "list", "elements": "str", "default": []},
     "token": {"type": "str", "default": "", "no_log": True},
     "ttl": {"type": "str"},
     "purpose": {"type": "str", "default": ""},

@@ -8,7 +8,7 @@ module: lease_info
 short_description: Report a bench's targets, leases, cables and health
 version_added: 0.1.0
 description:
-  - Gives what C(benchlease status), C(cables) and C(doctor) do.
+  - Gives what C(benchlease status), C(why), C(cables) and C(doctor) do.
   - It also works on a bench that isn't set up, and for a user who may not lease. RV(health) then says so.
 author: The benchlease.confine maintainers
 extends_documentation_fragment:
@@ -42,6 +42,10 @@ reason:
   description: Why.
   type: str
   returned: always
+cause:
+  description: The code of the error that kept the helper from answering, such as V(not_installed).
+  type: str
+  returned: when RV(mode) is null
 targets:
   description: Each with C(name), C(state), C(lease), C(drain), C(tags), C(users), C(nodes) and C(absent).
   type: list
@@ -63,8 +67,18 @@ cables:
   elements: dict
   returned: always
 suggested_targets:
-  description: A value for C(lease_confine_targets) that covers each probe and serial adapter.
+  description: A value for C(lease_confine_targets) that covers each probe, serial adapter and CDI device.
   type: dict
+  returned: always
+suggested_users:
+  description: A value for C(lease_confine_users), with the groups that may open those devices, and the login.
+  type: list
+  elements: str
+  returned: always
+denials:
+  description: The last 20, as C(benchlease why) has them.
+  type: list
+  elements: dict
   returned: always
 health:
   description: Each dependency, with C(name), C(state), C(detail) and C(fix).
@@ -75,7 +89,7 @@ health:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._benchlease.cli.tasks import bench_info
+from ..module_utils._benchlease.install.survey import bench_info
 from ..module_utils._module import finish
 
 ARGUMENT_SPEC: dict[str, object] = {}

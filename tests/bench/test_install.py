@@ -9,7 +9,8 @@ import pytest
 from lab import playbooks
 from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
-from tests.leases import BOARD, copy_checkout
+from lab.releases import this_release
+from tests.leases import BOARD
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
@@ -160,7 +161,7 @@ def test_detached_keeps_the_files_and_says_that_nothing_is_enforced(bare_bench):
 
 def test_the_command_installs_and_removes_without_ansible(bare_bench):
     bare = files(bare_bench, "%p\\n")
-    checkout = copy_checkout(bare_bench)
+    checkout = this_release(bare_bench)
     saved = f"\ufefftargets:\r\n  kv260: {{devices: [{BOARD}], usb: [{{serial: 0123}}]}}\r\nusers: alice\r\n"
     install = f"cat >/srv/bench.yml; {checkout} confine install --config /srv/bench.yml"
     assert "Put it in quotes" in bare_bench.run(install, stdin=saved, check=False).stderr

@@ -74,6 +74,9 @@ def test_the_main_command_takes_an_inventory(bare_bench):
     assert "board" in bare_bench.run("benchlease status").stdout
 
 
-def test_molecule():
-    assert "idempotence: Executed: Successful" in run("molecule", "test", env=os.environ | {"NO_COLOR": "1"})
-    assert not Bench.named("molecule")
+@pytest.mark.parametrize("scenario", sorted(path.parent.name for path in CHECKOUT.glob("molecule/*/molecule.yml")))
+def test_molecule(scenario):
+    output = run("molecule", "test", "-s", scenario, env=os.environ | {"NO_COLOR": "1"})
+    for step in ("check", "converge", "idempotence", "verify"):
+        assert f"{step}: Executed: Successful" in output
+    assert not Bench.named(f"molecule-{scenario}-1")

@@ -7,7 +7,8 @@ import pytest
 from lab import playbooks
 from lab.host import wait_until
 from lab.probes import OPENS, shell, try_open
-from tests.leases import BOARD, copy_checkout, failure, waiter
+from lab.releases import this_release
+from tests.leases import BOARD, failure, waiter
 
 CONFIG = json.dumps({"targets": {"kv260": {"devices": [BOARD]}}})
 IS_LOCKED = "! flock -n /run/lock/benchlease/kv260.lock true"
@@ -15,7 +16,7 @@ IS_LOCKED = "! flock -n /run/lock/benchlease/kv260.lock true"
 
 @pytest.fixture
 def command(bare_bench):
-    program = copy_checkout(bare_bench)
+    program = this_release(bare_bench)
     assert "not_installed" in failure(bare_bench, f"{program} status")[1]
     for user in ("alice", "bob"):
         bare_bench.run(f"cat >bench.json; {program} confine install --user --config bench.json", user, stdin=CONFIG)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from lab.host import run
 from plugins.doc_fragments.common import ModuleDocFragment
 from plugins.module_utils._benchlease.lease import guard_program
 
@@ -23,6 +25,7 @@ LAYERS = {
     "lease": 3,
     "install": 4,
     "sandbox": 4,
+    "fleet": 4,
     "cli": 5,
 }
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
@@ -82,3 +85,24 @@ def test_the_role_has_a_variable_for_each_option(role):
     options = importlib.import_module(f"plugins.modules.{role}_setup").ARGUMENT_SPEC
     defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
     assert defaults == {f"{role}_{name}": option.get("default") for name, option in options.items()}
+    specs = yaml.safe_load((CHECKOUT / f"roles/{role}/meta/argument_specs.yml").read_text())["argument_specs"]
+    assert as_argument_spec(specs["main"]["options"]) == {f"{role}_{name}": spec for name, spec in options.items()}
+    readme = (CHECKOUT / f"roles/{role}/README.md").read_text()
+    assert [name for name in defaults if f"`{name}`" not in readme] == []
+
+
+def test_the_examples_pass_a_syntax_check_and_use_only_real_options(tmp_path):
+    plugins = [f"modules.{name}" for name in MODULES] + [
+        f"filter.{p.stem}" for p in CHECKOUT.glob("plugins/filter/*.py")
+    ]
+    tasks = [task for name in plugins for task in yaml.safe_load(importlib.import_module(f"plugins.{name}").EXAMPLES)]
+    (tmp_path / "examples.yml").write_text(yaml.safe_dump([{"hosts": "localhost", "tasks": tasks}]))
+    run("ansible-playbook", "--syntax-check", tmp_path / "examples.yml")
+
+    tasks += [inner for task in tasks for part in ("block", "always") for inner in task.get(part, ())]
+    for name in MODULES:
+        calls = [task[key] or {} for task in tasks if (key := f"benchlease.confine.{name}") in task]
+        validator = ArgumentSpecValidator(importlib.import_module(f"plugins.modules.{name}").ARGUMENT_SPEC)
+        assert calls
+        for call in calls:
+            assert validator.validate(call).error_messages == []

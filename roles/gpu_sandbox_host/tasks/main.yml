@@ -1,6 +1,7 @@
 ---
 - name: Switch CDI on in the Docker daemon, and look for the Python packages
   benchlease.confine.gpu_sandbox_host_setup:
+    state: "{{ gpu_sandbox_host_state }}"
     cdi: "{{ gpu_sandbox_host_cdi }}"
     may_stop_containers: "{{ gpu_sandbox_host_may_stop_containers }}"
     daemon_config: "{{ gpu_sandbox_host_daemon_config }}"

@@ -4,4 +4,9 @@ galaxy_info:
   description: Kernel-enforced leases on a bench's cables and devices
   license: GPL-3.0-or-later
   min_ansible_version: "2.18"
+  platforms:
+    - {name: Debian, versions: [all]}
+    - {name: Ubuntu, versions: [all]}
+    - {name: EL, versions: ["9"]}
+    - {name: Fedora, versions: [all]}
 dependencies: []

@@ -1,15 +1,10 @@
 ---
-- name: Converge the helper, command, sudoers entry, boot unit, configuration and guard
-  benchlease.confine.lease_confine_setup:
-    state: "{{ lease_confine_state }}"
-    targets: "{{ lease_confine_targets }}"
-    users: "{{ lease_confine_users }}"
-    admins: "{{ lease_confine_admins }}"
-    require_kernel: "{{ lease_confine_require_kernel }}"
-    attach_cgroup: "{{ lease_confine_attach_cgroup }}"
-    exempt_units: "{{ lease_confine_exempt_units }}"
-    admittable_units: "{{ lease_confine_admittable_units }}"
-    max_duration: "{{ lease_confine_max_duration | default('', true) }}"
-    force: "{{ lease_confine_force }}"
-  become: true
-  register: lease_confine_result
+- name: Converge the bench
+  ansible.builtin.import_tasks: converge.yml
+  vars:
+    lease_confine_may_install: true
+
+# Only then, since looking for packages would double the time of every run.
+- name: Install what it lacks, and converge it again
+  ansible.builtin.include_tasks: packages.yml
+  when: lease_confine_lacks_a_package

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+
 from ..errors import BenchleaseError
 from ..lease.client import Helper
 
@@ -10,33 +13,25 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
 WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "--resume", "help")
+HOSTS = "BENCHLEASE_HOSTS"
+
+
+def as_script() -> int:
+    return main(sys.argv[1:])
 
 
 def main(arguments: list[str]) -> int:
-    split = arguments.index("--") if "--" in arguments else len(arguments)
-    words, command = arguments[:split], arguments[split + 1 :]
+    words: list[str] = []
     try:
-        helper, report = Helper(), None
-        if words and words[0] not in WITHOUT_HELPER and not {"-h", "--help"} & set(words):
-            if words[0] in ("run", "shell"):
-                from .runner import continue_in_child
+        entering = {}
+        if arguments[:1] == ["--enter"]:  # From a `run` on another machine, which holds the lease.
+            import json
 
-                report = continue_in_child()
-            # The helper takes about as long to start as the imports below, so let it start meanwhile.
-            helper.start()
-        if words[:1] == ["--complete"]:
-            from .completion import complete
-
-            return complete()
-        if words[:1] == ["--resume"]:
-            from .relaunch import resume
-
-            resume(words[1])
-        from .arguments import parse
-
-        options = parse(words, command)
-        options.report = report
-        return _carry_out(options, helper) or 0
+            entering = json.loads(bytes.fromhex(arguments[1]))
+            arguments = entering["arguments"]
+        split = arguments.index("--") if "--" in arguments else len(arguments)
+        words = arguments[:split]
+        return _main(words, arguments[split + 1 :], entering) or 0
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # As in: benchlease log | head
@@ -47,10 +42,52 @@ def main(arguments: list[str]) -> int:
         return fail(BenchleaseError.of(error), as_json=any(word.startswith(("--json", "--query")) for word in words))
 
 
+def _main(words: list[str], command: list[str], entering: dict[str, object]) -> int | None:
+    helper, report, first = Helper(), None, words[0] if words else "help"
+    names_hosts = bool(os.environ.get(HOSTS)) or any(word.startswith("--host") for word in words)
+    is_here = bool(entering) or first == "--agent" or not names_hosts
+    if is_here and first not in WITHOUT_HELPER and not {"-h", "--help"} & set(words):
+        if first in ("run", "shell"):
+            from .runner import continue_in_child
+
+            report = continue_in_child()
+        # The helper takes about as long to start as the imports below, so let it start meanwhile.
+        helper.start()
+    if first == "--agent":
+        from .agent import serve
+
+        return serve(words[1], helper)
+    if first == "--complete":
+        from .completion import complete
+
+        return complete()
+    if first == "--resume":
+        from .relaunch import resume
+
+        resume(words[1])
+    from .arguments import parse
+
+    options = parse(words, command)
+    options.report, options.entering = report, entering
+    if "hosts" in options and not entering and (names_hosts or _has_token_from_elsewhere(options)):
+        from .elsewhere import carry_out
+
+        return carry_out(options, lambda bench: _carry_out(options, bench or helper))
+    return _carry_out(options, helper)
+
+
+def _has_token_from_elsewhere(options: Namespace) -> bool:
+    from . import tokens
+
+    return (tokens.counts(options) or options.verb in ("run", "shell")) and bool(tokens.host_of(options))
+
+
 def _carry_out(options: Namespace, helper: Helper) -> int | None:
     """Only the verb's own file is imported."""
     if options.family == "leasing":
         from .leasing import VERBS
+    elif options.family == "status":
+        from .status import VERBS
     elif options.family == "looking":
         from .looking import VERBS
     elif options.family == "diagnosing":

@@ -6,7 +6,7 @@ import os
 
 from ..lease import config, locations
 from . import output
-from .verbs import ARGUMENTS, EVERYWHERE, VERBS, named_by
+from .verbs import ARGUMENTS, EVERYWHERE, FORMATS, VERBS, named_by
 
 
 def candidates(words: list[str], current: str) -> list[str]:
@@ -20,6 +20,8 @@ def candidates(words: list[str], current: str) -> list[str]:
     takes, targets = (*VERBS[name].takes, *EVERYWHERE), config.targets_in(locations.in_use())
     if words[-1] == "--tag":
         return [tag for target in targets.values() for tag in target["tags"]]
+    if words[-1] == "--format":
+        return list(FORMATS)
     if any(words[-1] in key.split(",") and "metavar" in ARGUMENTS[key] for key in takes if key[0] == "-"):
         return []
     if current.startswith("-"):

@@ -8,13 +8,14 @@ import os
 from .. import libraries
 from ..errors import BenchleaseError
 from ..lease.caller import groups_of, user_name
+from ..lease.client import Helper
 from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from ..lease.client import Helper, Reply
+    from ..lease.client import Reply
     from .verbs import Actions
 
 READ_WRITE = 6
@@ -87,10 +88,15 @@ def _say_why(answer: Reply) -> None:
         output.say(line)
 
 
+def explain(helper: Helper, targets: list[str]) -> Reply:
+    reply = helper.ask("why", targets=_targets_of(targets, helper))
+    return {**reply, "problems": [problem for target in reply["targets"] for problem in _problems(target)]}
+
+
 def _why(options: Namespace, helper: Helper) -> None:
-    reply = helper.ask("why", targets=_targets_of(options.targets, helper))
-    problems = [problem for target in reply["targets"] for problem in _problems(target)]
-    output.result(options, {**reply, "problems": problems}, _say_why)
+    is_here = isinstance(helper, Helper)
+    answer = explain(helper, options.targets) if is_here else helper.ask("explain", targets=options.targets)
+    output.result(options, answer, _say_why)
 
 
 def _say_checks(answer: Reply) -> None:
@@ -102,9 +108,10 @@ def _say_checks(answer: Reply) -> None:
 
 def _doctor(options: Namespace, helper: Helper) -> int:
     from ..install import health
+    from ..lease import gpus
 
     libraries.add_to_path()
-    checks = health.checks(helper.try_status())
+    checks = health.checks(helper.try_to_ask("status"), gpus.available())
     output.result(options, {"checks": checks}, _say_checks)
     return int(any(check["state"] == "failed" for check in checks))
 

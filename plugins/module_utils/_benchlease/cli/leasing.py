@@ -13,34 +13,49 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
+    from ..fleet.remote import RemoteBench
     from ..lease.client import Helper, Reply
     from .verbs import Actions
 
 
-def _wish(options: Namespace) -> dict[str, object]:
+def wish_of(options: Namespace) -> dict[str, object]:
     return {name: getattr(options, name) for name in WISH}
 
 
 def _note_receipt(receipt: Reply) -> None:
-    for opener in receipt.get("evicted", ()):
-        output.note(f"evicted: {opener.replace(' has ', ' had ', 1)} open")
-    output.note(f"holding {', '.join(receipt['lease']['targets'])}; {output.mode_line(receipt)}")
+    output.note_evictions(receipt)
+    place = f" on {receipt['host']}" if receipt.get("host") else ""
+    output.note(f"holding {', '.join(receipt['lease']['targets'])}{place}; {output.mode_line(receipt)}")
     for thing in receipt["absent"]:
         output.note(f"{thing} isn't there now, so it isn't guarded yet")
     output.note_tip(receipt)
 
 
+def _enter(options: Namespace, helper: Helper) -> Reply:
+    if not options.report:  # It looked like a command for another bench.
+        from .runner import continue_in_child
+
+        options.report = continue_in_child()
+    if options.entering:
+        receipt = helper.ask("enter", lease=options.entering["lease"], pid=os.getpid())
+        receipt["host"] = options.entering["host"]
+        receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
+    else:
+        wish = {**wish_of(options), "token": tokens.read(options, required=tokens.counts(options))}
+        receipt = Wait(helper, options.timeout, output.note).obtain("run", wish)
+    options.report(receipt["lease"]["id"])
+    _note_receipt(receipt)
+    if options.admit_login:
+        helper.ask("admit", targets=receipt["lease"]["targets"], kind="login", pid=os.getpid())
+    return receipt
+
+
 def _run(options: Namespace, helper: Helper) -> None:
-    if output.is_set("BENCHLEASE_NO_LEASE"):
-        receipt = helper.ask("bypass", **_wish(options), pid=os.getpid())
+    if output.is_set("BENCHLEASE_NO_LEASE") and not options.entering:
+        receipt = helper.ask("bypass", **wish_of(options), pid=os.getpid())
         output.note("BENCHLEASE_NO_LEASE is set, so this holds nothing and nobody is kept out; it is logged")
     else:
-        token = tokens.read(options.token_file, required=not (options.targets or options.tag))
-        receipt = Wait(helper, options.timeout, output.note).obtain("run", {**_wish(options), "token": token})
-        options.report(receipt["lease"]["id"])
-        _note_receipt(receipt)
-        if options.admit_login:
-            helper.ask("admit", targets=receipt["lease"]["targets"], kind="login", pid=os.getpid())
+        receipt = _enter(options, helper)
     hardware = {os.fsencode(name): os.fsencode(value) for name, value in receipt["env"].items()}
     # Those of an enclosing lease go too, or they would name the wrong board.
     inherited = {name: value for name, value in procfs.initial_environment().items() if name not in hardware}
@@ -56,20 +71,24 @@ def _run(options: Namespace, helper: Helper) -> None:
 
 
 def _acquire(options: Namespace, helper: Helper) -> None:
-    receipt = Wait(helper, options.timeout, output.note).obtain("acquire", {**_wish(options), "ttl": options.ttl})
+    wish = {**wish_of(options), "ttl": options.ttl}
+    hand_token_to_user(options, helper, Wait(helper, options.timeout, output.note).obtain("acquire", wish))
+
+
+def hand_token_to_user(options: Namespace, helper: Helper | RemoteBench, receipt: Reply) -> None:
     token = receipt["token"]
     try:
         if options.token_file:
             tokens.write(options.token_file, receipt.pop("token"))
         output.result(options, receipt, lambda _: None if options.token_file else output.say(token))
     except (OSError, BenchleaseError):  # Nobody could use this lease.
-        helper.ask("release", token=token)
+        helper.ask("release", token=tokens.bare(token))
         raise
     _note_receipt(receipt)
 
 
 def _which(options: Namespace) -> dict[str, object]:
-    return {"targets": options.targets} if options.targets else {"token": tokens.read(options.token_file, True)}
+    return {"targets": options.targets} if options.targets else {"token": tokens.read(options, required=True)}
 
 
 def _which_or_enclosing(options: Namespace) -> dict[str, object]:

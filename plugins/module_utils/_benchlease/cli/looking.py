@@ -13,32 +13,6 @@ if TYPE_CHECKING:
     from .verbs import Actions
 
 
-def _target_row(target: Reply) -> list[str]:
-    hardware = ("partly absent" if target["nodes"] else "absent") if target["absent"] else "present"
-    notes = [target[key]["summary"] for key in ("lease", "drain") if target[key]]
-    if not notes and target["require_lease"]:
-        notes = ["(closed until leased)"]
-    return [target["name"], target["state"], hardware, ",".join(target["tags"]), "; ".join(notes)]
-
-
-def _waiter_row(place: int, waiter: Reply) -> list[object]:
-    some = "" if waiter["count"] == len(waiter["targets"]) else f"{waiter['count']} of "
-    return [place, some + ",".join(waiter["targets"]), waiter["priority"], waiter["summary"]]
-
-
-def _say_status(reply: Reply) -> None:
-    output.say(output.mode_line(reply))
-    output.table(("TARGET", "STATE", "HARDWARE", "TAGS", "HOLDER"), list(map(_target_row, reply["targets"])))
-    if reply["queue"]:
-        output.say("")
-        output.table(("QUEUE", "WANTS", "PRIORITY", "WHO"), [_waiter_row(*w) for w in enumerate(reply["queue"], 1)])
-    output.note_tip(reply)
-
-
-def _status(options: Namespace, helper: Helper) -> None:
-    output.result(options, helper.ask("status", targets=options.targets), _say_status)
-
-
 def _say_conflicts(reply: Reply) -> None:
     columns = ("target", "path", "pid", "process", "user")
     rows = [[*(found[key] for key in columns), "yes" if found["in_lease"] else "no"] for found in reply["conflicts"]]
@@ -49,8 +23,9 @@ def _say_conflicts(reply: Reply) -> None:
 
 
 def _conflicts(options: Namespace, helper: Helper) -> None:
-    output.result(options, helper.ask("conflicts", targets=options.targets), _say_conflicts)
-    if helper.places.is_own:
+    reply = helper.ask("conflicts", targets=options.targets)
+    output.result(options, reply, _say_conflicts)
+    if reply["only_own"]:
         output.note("without the root helper, only your own processes can be seen")
 
 
@@ -83,4 +58,4 @@ def _cables(options: Namespace, helper: Helper) -> None:
     output.result(options, cables.survey(config.targets_in(helper.places)), say)
 
 
-VERBS: Actions = {"status": _status, "conflicts": _conflicts, "log": _log, "cables": _cables}
+VERBS: Actions = {"conflicts": _conflicts, "log": _log, "cables": _cables}

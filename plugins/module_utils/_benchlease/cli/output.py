@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 EXIT_STATUS = {**dict.fromkeys(("busy", "timeout", "device_in_use", "queue_full"), 75), "usage": 2, **spawn.EXIT_STATUS}
 BOLD, RED, GREEN, YELLOW = 1, 31, 32, 33
-STATE_COLOURS = {"free": GREEN, "ok": GREEN, "leased": YELLOW, "warning": YELLOW, "drained": RED, "failed": RED}
+STATE_COLOURS = {
+    **dict.fromkeys(("free", "ok"), GREEN),
+    **dict.fromkeys(("leased", "warning"), YELLOW),
+    **dict.fromkeys(("drained", "failed", "unguarded", "unreachable"), RED),
+}
 TIP = "tip: for leases that the kernel enforces, see: benchlease doctor (BENCHLEASE_NO_HINT=1 hides this)"
 
 
@@ -82,6 +86,10 @@ def _width(text: str) -> int:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     has_colour = os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    emit("\n".join(aligned(header, rows, has_colour)))
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[object]], has_colour: bool = False) -> list[str]:
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells)]
     lines = []
@@ -93,7 +101,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
             f"\033[{colour}m{cell}\033[0m" if has_colour and colour else cell for colour, cell in zip(colours, row)
         ]
         lines.append("  ".join(text + " " * (width - _width(cell)) for text, cell, width in zip(shown, row, widths)))
-    emit("\n".join(line.rstrip() for line in lines))
+    return [line.rstrip() for line in lines]
 
 
 def mode_line(reply: Reply) -> str:
@@ -101,6 +109,11 @@ def mode_line(reply: Reply) -> str:
         return f"mode: advisory (nothing stops others; {reply['reason']})"
     limit = "" if reply["reason"].endswith("the cgroup root") else f"; {reply['reason']}"
     return f"mode: kernel (others get EPERM{limit})"
+
+
+def note_evictions(receipt: Reply) -> None:
+    for opener in receipt.get("evicted", ()):
+        note(f"evicted: {opener.replace(' has ', ' had ', 1)} open")
 
 
 def note_tip(reply: Reply) -> None:

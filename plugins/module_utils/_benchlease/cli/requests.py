@@ -86,6 +86,7 @@ class Request:
             "wait": self.flag("wait"),
             "evict": self.flag("evict"),
             "preempt": self.flag("preempt"),
+            "defer": self.flag("defer"),
             "pid": self.pid(),
         }
 
@@ -99,8 +100,11 @@ def _text(name: str, value: object) -> str:
 
 ANSWERS: dict[str, Callable[[Desk, Request], dict[str, object]]] = {
     "run": lambda desk, r: taking.run(desk, r.wish(needs_targets=False), r.text("token")),
-    "acquire": lambda desk, r: taking.acquire(desk, r.wish(needs_targets=True), r.ttl()),
-    "claim": lambda desk, r: taking.claim(desk, r.lease(), r.pid(), r.flag("evict")),
+    "acquire": lambda desk, r: taking.acquire(desk, r.wish(needs_targets=True), r.ttl(), r.text("token")),
+    "claim": lambda desk, r: taking.claim(desk, r.lease(), r.pid(), r.flag("evict"), r.flag("defer")),
+    "consider": lambda desk, r: taking.consider(desk, r.wish(needs_targets=True)),
+    "enter": lambda desk, r: taking.enter_by_id(desk, r.lease(), r.pid()),
+    "leave": lambda desk, r: taking.leave(desk, r.pid()),
     "bypass": lambda desk, r: taking.bypass(desk, r.wish(needs_targets=False)),
     "relaunch": lambda desk, r: hiding.relaunch(desk, r.pid(), r.text("address")),
     "admit": lambda desk, r: admission.admit(

@@ -1,4 +1,4 @@
-"""Where a user keeps the token of an `acquire` lease."""
+"""Where a user keeps the token of an `acquire` lease. That of another bench's is TOKEN@HOST."""
 
 from __future__ import annotations
 
@@ -6,20 +6,46 @@ import os
 
 from ..errors import BenchleaseError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
 
-def read(token_file: str | None, required: bool) -> str:
-    if token_file:
-        with open(token_file, encoding="utf-8-sig", errors="replace") as file:
-            token = file.read(128).strip()
-    else:
-        token = os.environ.get("BENCHLEASE_TOKEN", "").strip()
-    if required and not token:
+
+def _given(options: Namespace) -> str:
+    """Read only once, since the file may be a pipe."""
+    if "token" not in options:
+        options.token = os.environ.get("BENCHLEASE_TOKEN", "")
+        if options.token_file:
+            with open(options.token_file, encoding="utf-8-sig", errors="replace") as file:
+                options.token = file.read(512)
+    return str(options.token).strip()
+
+
+def counts(options: Namespace) -> bool:
+    """Whether it alone says which lease is meant."""
+    return "token_file" in options and not (options.targets or getattr(options, "tag", ""))
+
+
+def on_host(token: str, host: str) -> str:
+    return f"{token}@{host}"
+
+
+def host_of(options: Namespace) -> str:
+    return _given(options).partition("@")[2]
+
+
+def bare(token: str) -> str:
+    return token.partition("@")[0]
+
+
+def read(options: Namespace, required: bool) -> str:
+    if required and not _given(options):
         raise BenchleaseError(
             "usage",
-            f"no target was named, and {token_file or 'BENCHLEASE_TOKEN'} holds no token",
+            f"no target was named, and {options.token_file or 'BENCHLEASE_TOKEN'} holds no token",
             "Name a target, or take a lease first: export BENCHLEASE_TOKEN=$(benchlease acquire TARGET)",
         )
-    return token
+    return bare(_given(options))
 
 
 def write(token_file: str, token: str) -> None:

@@ -29,11 +29,15 @@ def _value(metavar: str, text: str, default: object = "", **more: object) -> dic
     return {"metavar": metavar, "help": text, "default": default, **more}
 
 
+FORMATS = ("table", "prometheus", "html")
+_HOSTS = {"action": "append", "dest": "hosts"}
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "[targets]": {"metavar": "TARGET", "nargs": "*"},
     "targets": {"metavar": "TARGET", "nargs": "+"},
     "name": {"metavar": "NAME"},
     "path": {"metavar": "PATH", "help": "as the workload would write it"},
+    "--host": _value("HOST", "go there over ssh; several with commas (default: BENCHLEASE_HOSTS)", [], **_HOSTS),
+    "--format": _value("FORMAT", "table, prometheus or html", "table", choices=FORMATS, type=str.lower),
     "--tag": _value("TAG", "take any target with this tag, instead of naming one"),
     "--count": _value("N", "take this many of them", 1, type=int),
     "--purpose": _value("TEXT", "tell others what you are doing"),
@@ -66,7 +70,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 EVERYWHERE = ("--json", "--query")
 TAKE_A_COMMAND = ("run", "sandbox exec")
-_TAKING = "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --token-file"
+_TAKING = "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --token-file --host"
 
 VERBS = {
     "run": Verb(
@@ -75,6 +79,7 @@ VERBS = {
         f"{_TAKING} --admit-login",
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
+        "run --tag zynqmp --host bench1,bench2 --wait -- make test",
     ),
     "shell": Verb("leasing", "the same with your shell", f"{_TAKING} --admit-login", "shell kv260 --wait"),
     "acquire": Verb(
@@ -83,9 +88,13 @@ VERBS = {
         f"{_TAKING} --ttl",
         "acquire kv260 --ttl 2h --token-file ~/kv260.token",
     ),
-    "renew": Verb("leasing", "hold them for longer", "[targets] --ttl --token-file", "renew kv260 --ttl 90m"),
-    "release": Verb("leasing", "end the token's lease, or those on targets", "[targets] --token-file", "release kv260"),
-    "env": Verb("leasing", "print the variables that name a lease's hardware", "[targets] --token-file", "env kv260"),
+    "renew": Verb("leasing", "hold them for longer", "[targets] --ttl --token-file --host", "renew kv260 --ttl 90m"),
+    "release": Verb(
+        "leasing", "end the token's lease, or those on targets", "[targets] --token-file --host", "release kv260"
+    ),
+    "env": Verb(
+        "leasing", "print the variables that name a lease's hardware", "[targets] --token-file --host", "env kv260"
+    ),
     "admit": Verb(
         "leasing",
         "let a container, a service or this login into your lease",
@@ -94,19 +103,22 @@ VERBS = {
         "admit --unit labgrid-exporter",
     ),
     "status": Verb(
-        "looking",
+        "status",
         "show who holds what, and who waits",
-        "[targets]",
+        "[targets] --format --host",
+        "status --host bench1,bench2",
         "status --query \"targets[?state=='free'].name\"",
     ),
-    "why": Verb("diagnosing", "explain why a device won't open", "[targets]", "why", "why kv260"),
-    "conflicts": Verb("looking", "show who has a target's devices open", "[targets]", "conflicts kv260"),
-    "log": Verb("looking", "show what has happened", "[targets] --by --limit", "log kv260 --limit 100"),
+    "why": Verb("diagnosing", "explain why a device won't open", "[targets] --host", "why", "why kv260"),
+    "conflicts": Verb("looking", "show who has a target's devices open", "[targets] --host", "conflicts kv260"),
+    "log": Verb("looking", "show what has happened", "[targets] --by --limit --host", "log kv260 --limit 100"),
     "cables": Verb("looking", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
     "doctor": Verb("diagnosing", "check what leases depend on", "", "doctor"),
-    "preempt": Verb("leasing", "end others' leases (admins)", "targets --reason", "preempt kv260 --reason demo"),
-    "drain": Verb("leasing", "grant no new leases (admins)", "targets --reason", "drain kv260 --reason 'new fan'"),
-    "resume": Verb("leasing", "undo a drain (admins)", "targets", "resume kv260"),
+    "preempt": Verb("leasing", "end others' leases (admins)", "targets --reason --host", "preempt kv260 --reason demo"),
+    "drain": Verb(
+        "leasing", "grant no new leases (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
+    ),
+    "resume": Verb("leasing", "undo a drain (admins)", "targets --host", "resume kv260"),
     "confine install": Verb(
         "confine",
         "set up this bench without Ansible",

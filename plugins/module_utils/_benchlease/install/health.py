@@ -9,10 +9,12 @@ from typing import Any
 
 from ..errors import BenchleaseError
 from ..kernel import cgroup, landlock
-from ..lease import config, locations
+from ..lease import config, engines, gpus, guard, locations
 from . import manifest
+from .settings import checked_config
 
 Check = dict[str, Any]
+DOCKER_SECONDS = 5
 LIBRARIES = {"jmespath": "--query", "yaml": "CDI and YAML files", "docker": "sandboxes"}
 
 
@@ -26,7 +28,7 @@ def _path(name: str, path: str, without: str, fix: str, severity: str = "failed"
     return _check(name, os.path.exists(path), path, f"{path} is missing, so {without}", fix, severity)
 
 
-def checks(status: dict[str, Any] | BenchleaseError) -> list[Check]:
+def checks(status: dict[str, Any] | BenchleaseError, cdi_devices: gpus.Resolved | None) -> list[Check]:
     """`status` is the helper's answer, or its refusal. A state is ok, warning, failed, or absent for an extra."""
     cgroups = cgroup.find_mount_point()
     boot_with_v2 = "Boot with systemd.unified_cgroup_hierarchy=1."
@@ -35,6 +37,7 @@ def checks(status: dict[str, Any] | BenchleaseError) -> list[Check]:
         _path("systemd", "/run/systemd/system", "no keeper can start", "Leases need systemd as PID 1."),
         _path("sudo", "/usr/bin/sudo", "only root can use the helper", "Install sudo."),
         _check("cgroup v2", cgroups, cgroups or "", "it isn't mounted, so the guard is off", boot_with_v2, "warning"),
+        _bpf(status),
         *_installation(),
         *_service(status),
         *(
@@ -56,6 +59,45 @@ def checks(status: dict[str, Any] | BenchleaseError) -> list[Check]:
             "Use Linux 5.13 or later, with landlock in its lsm= list.",
             "absent",
         ),
+        *_containers(cdi_devices),
+    ]
+
+
+def _bpf(status: dict[str, Any] | BenchleaseError) -> Check:
+    variant, problem = None if isinstance(status, BenchleaseError) else status["guard"], ""
+    if not variant and os.geteuid():
+        return _check("bpf", False, "", "only root can tell whether the guard would load", "Ask as root.", "absent")
+    try:
+        if not variant:
+            trial = guard.Guard.load(checked_config({}))  # Attached to nothing, and gone once it is closed.
+            trial.close()
+            variant = trial.variant
+            problem = "" if os.path.ismount(os.path.dirname(locations.GUARD_PIN)) else "no bpffs is mounted"
+    except BenchleaseError as error:
+        problem = error.msg
+    return _check("bpf", not problem, f"{variant} guard", problem, guard.NEEDS, "warning")
+
+
+def _containers(cdi_devices: gpus.Resolved | None) -> list[Check]:
+    info: dict[str, Any] = {}
+    engine = "podman" if os.path.exists(engines.SOCKETS["podman"]) else ""
+    if os.path.exists(engines.SOCKETS["docker"]):
+        try:
+            info = engines.get("docker", "/info", DOCKER_SECONDS) if engines.is_docker_running() else {}
+            engine = info.get("ServerVersion", "not running")
+        except OSError:
+            engine = "no answer"
+    count = f"{len(cdi_devices or ())} ID{'' if len(cdi_devices or ()) == 1 else 's'}"
+    if cdi_devices is None:
+        problem, fix = "its specs can't be read without PyYAML", "Install python3-yaml."
+    elif not cdi_devices:
+        problem, fix = "no spec names a device", "For a GPU, generate one, as with: nvidia-ctk cdi generate"
+    else:
+        problem = f"the specs have {count}, but Docker has CDI off" if info and not info.get("CDISpecDirs") else ""
+        fix = "The role gpu_sandbox_host switches it on, for Docker 25 or later."
+    return [
+        _check("docker daemon", engine, engine, "needed only for sandboxes", "Install Docker or Podman.", "absent"),
+        _check("cdi", not problem, count, problem, fix, "absent"),
     ]
 
 
@@ -80,7 +122,7 @@ def _service(status: dict[str, Any] | BenchleaseError) -> list[Check]:
     if isinstance(status, BenchleaseError):
         return [_check("leases", False, "", status.msg, status.hint)]
     detail = status["reason"] + ("; this kernel lets it record no process names" if status["guard"] == "basic" else "")
-    fix = "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf. Then run: sudo benchlease confine setup"
+    fix = f"{guard.NEEDS} Then run: sudo benchlease confine setup"
     absent = [f"{target['name']} ({thing})" for target in status["targets"] for thing in target["absent"]]
     plug_in = "Plug it in, or compare the target with: benchlease cables"
     return [

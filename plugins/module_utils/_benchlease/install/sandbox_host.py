@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import http.client
 import importlib.util
 import json
 import os
 import re
-import socket
 import stat
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from ..errors import BenchleaseError
+from ..lease import engines
 from . import files
 
-SOCKET = "/var/run/docker.sock"
 UNIT = "docker.service"
+BACKUP_SUFFIX = ".before-benchlease"
 DAEMON_SECONDS = 120
 FIRST_VERSION_WITH_CDI = 25
 
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
+    if options["state"] == "absent":
+        return {"missing_packages": [], **_switch_back(options, check_mode)}
     missing = sorted(package for name, package in options["packages"].items() if not importlib.util.find_spec(name))
     return {
         "changed": False,
@@ -32,21 +32,12 @@ def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
 
 
 def _ask(path: str) -> Any:
-    """Without the SDK, which this host may not have yet."""
     try:
-        with closing(http.client.HTTPConnection("docker")) as connection:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(DAEMON_SECONDS)
-            connection.sock.connect(SOCKET)
-            connection.request("GET", path)
-            response = connection.getresponse()
-            if response.status != http.client.OK:
-                raise http.client.HTTPException(response.read().decode(errors="replace").strip())
-            return json.load(response)
-    except (OSError, http.client.HTTPException) as error:
+        return engines.get("docker", path, DAEMON_SECONDS)
+    except OSError as error:
         raise BenchleaseError(
             "docker_unavailable",
-            f"no answer from the Docker daemon at {SOCKET}: {error}",
+            f"no answer from the Docker daemon at {engines.SOCKETS['docker']}: {error}",
             "Install Docker and start it. For Podman, set gpu_sandbox_host_cdi: false.",
         ) from None
 
@@ -65,21 +56,37 @@ class DaemonConfig:
             hint = "Correct it; the daemon wouldn't start with it either. It can't have comments or a trailing comma."
             raise BenchleaseError("invalid_config", f"{path} isn't valid: {error}", hint) from None
         self.features = self.settings.get("features") or {}
+        self.backup = self.path + BACKUP_SUFFIX
 
-    def _write(self, text: str, is_checked: bool) -> None:
-        file = files.File(self.path, text, check=_validate if is_checked else None)
+    def _write(self, path: str, text: str, is_checked: bool = False) -> None:
+        file = files.File(path, text, check=_validate if is_checked else None)
         if status := self._status:
             file = file._replace(mode=stat.S_IMODE(status.st_mode), owner=(status.st_uid, status.st_gid))
         file.write()
 
-    def set_features(self, features: dict[str, object]) -> None:
-        self._write(json.dumps({**self.settings, "features": features}, indent=2) + "\n", is_checked=True)
+    def _text(self) -> str:
+        return self._content.decode(errors="surrogateescape")
+
+    def with_features(self, features: dict[str, object]) -> dict[str, Any]:
+        return {**self.settings, "features": features}
+
+    def store(self, settings: dict[str, Any]) -> None:
+        self._write(self.path, json.dumps(settings, indent=2) + "\n", is_checked=True)
+
+    def back_up(self) -> None:
+        """An empty copy stands for no file."""
+        self._write(self.backup, self._text())
 
     def restore(self) -> None:
         if self._status:
-            self._write(self._content.decode(errors="surrogateescape"), is_checked=False)
+            self._write(self.path, self._text())
         else:
             files.remove(self.path)
+        files.remove(self.backup)
+
+    def diff(self, features: dict[str, object]) -> dict[str, object]:
+        headers = {"before_header": self.path, "after_header": self.path}
+        return {**headers, "before": {"features": self.features}, "after": {"features": features}}
 
 
 def _validate(draft: str) -> None:
@@ -103,26 +110,52 @@ def _switch_on(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
 
     features = {**config.features, "cdi": True}
     if features != config.features and not check_mode:
-        config.set_features(features)
-    if not (info["LiveRestoreEnabled"] or options["may_stop_containers"]):
-        _refuse_to_stop_containers()
-    if not check_mode:
-        _restart(config)
-    diff = {"before_header": config.path, "after_header": config.path}
-    return {
-        "changed": True,
-        "restarted": True,
-        "diff": {**diff, "before": {"features": config.features}, "after": {"features": features}},
-    }
-
-
-def _refuse_to_stop_containers() -> None:
-    if names := sorted(name.lstrip("/") for found in _ask("/containers/json") for name in found["Names"][:1]):
+        config.back_up()
+        try:
+            config.store(config.with_features(features))
+        except BenchleaseError:
+            files.remove(config.backup)
+            raise
+    if names := _in_the_way_of_a_restart(info, options):
         raise BenchleaseError(
             "restart_needed",
             f"CDI takes effect when Docker is restarted, and that would stop {', '.join(names)}",
             "Restart it when that suits you, or set gpu_sandbox_host_may_stop_containers: true.",
         )
+    if not check_mode:
+        _restart(config)
+    return {"changed": True, "restarted": True, "diff": config.diff(features)}
+
+
+def _switch_back(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
+    """Only where we switched it on. Settings that were changed since then stay."""
+    files.require_root("switching CDI back")
+    if not os.path.exists(os.path.realpath(options["daemon_config"]) + BACKUP_SUFFIX):
+        return {"changed": False, "restarted": False}
+    config = DaemonConfig(options["daemon_config"])
+    earlier = DaemonConfig(config.backup)
+    features = {name: value for name, value in config.features.items() if name != "cdi"}
+    features.update({"cdi": earlier.features["cdi"]} if "cdi" in earlier.features else {})
+    is_running = engines.is_docker_running()
+    names = _in_the_way_of_a_restart(_ask("/info"), options) if is_running else []
+    if not check_mode:
+        if config.settings != earlier.with_features({**earlier.features, "cdi": True}):
+            config.store(config.with_features(features))
+        elif os.path.getsize(config.backup):
+            os.rename(config.backup, config.path)
+        else:
+            files.remove(config.path)
+        files.remove(config.backup)
+        if is_running and not names:
+            _restart_unit()
+    warnings = [f"CDI stays on until Docker is restarted, which would stop {', '.join(names)}"] if names else []
+    return {"changed": True, "restarted": is_running and not names, "diff": config.diff(features), "warnings": warnings}
+
+
+def _in_the_way_of_a_restart(info: dict[str, Any], options: dict[str, Any]) -> list[str]:
+    if info["LiveRestoreEnabled"] or options["may_stop_containers"]:
+        return []
+    return sorted(name.lstrip("/") for found in _ask("/containers/json") for name in found["Names"][:1])
 
 
 def _restart(config: DaemonConfig) -> None:

@@ -8,9 +8,16 @@ from ..errors import BenchleaseError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from collections.abc import Mapping
+    from typing import Any, NoReturn
 
 EXIT_STATUS = {"command_not_found": 127, "command_not_executable": 126}  # As a shell's.
+
+
+def start(argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, ...], setsid: bool) -> int:
+    """Returns its pid. `streams` replace its standard ones."""
+    actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
+    return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
 
 
 class Process:
@@ -19,8 +26,7 @@ class Process:
     def __init__(self, argv: list[str], environment: dict[str, str], setsid: bool = True) -> None:
         stdin, self._feed = os.pipe()
         self._outputs = [os.memfd_create(name) for name in ("stdout", "stderr")]
-        actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate([stdin, *self._outputs])]
-        self._pid = os.posix_spawn(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
+        self._pid = start(argv, environment, (stdin, *self._outputs), setsid)
         os.close(stdin)
 
     def communicate(self, stdin: bytes = b"") -> tuple[int, bytes, str]:

@@ -26,11 +26,15 @@ def survey(targets: dict[str, Target]) -> dict[str, Any]:
         probe, nodes = probes.name_of(cable["id"], details["product"]), sorted(usb.nodes(cable["port"]).values())
         covering = [name for name, target in targets.items() if any(probes.matches(cable, s) for s in target["usb"])]
         cables.append({**cable, **details, "probe": probe, "nodes": nodes, "targets": covering})
-        if probe or any(path.startswith("/dev/tty") for path in nodes):
+        if is_for_boards(cables[-1]):
             selector = _selector(cable, plugged_in)
             name = re.sub("[^a-z0-9]+", "-", f"{probe or 'serial'} {next(iter(selector.values()))}".lower())[:56]
             draft[f"{name}-{len(draft)}" if name in draft else name] = {"usb": [selector]}
     return {"cables": cables, "targets": draft}
+
+
+def is_for_boards(cable: dict[str, Any]) -> bool:
+    return bool(cable["probe"]) or any(path.startswith("/dev/tty") for path in cable["nodes"])
 
 
 def _selector(cable: dict[str, str], plugged_in: list[dict[str, str]]) -> dict[str, str]:

@@ -32,6 +32,9 @@ class Helper:
 
         # The request goes on stdin, because arguments show in ps and in sudo's log.
         status, output, errors = process.communicate(json.dumps({"verb": verb, **fields}).encode())
+        if status < 0 or status > 128:
+            message = f"this bench's helper was killed by signal {abs(status) % 128}"
+            raise BenchleaseError("helper_killed", message, "Try again. See: benchlease status")
         if status:
             raise BenchleaseError(
                 "helper_unavailable",
@@ -43,8 +46,8 @@ class Helper:
             raise BenchleaseError(**reply["error"])
         return reply
 
-    def try_status(self) -> Reply | BenchleaseError:
+    def try_to_ask(self, verb: str) -> Reply | BenchleaseError:
         try:
-            return self.ask("status")
+            return self.ask(verb)
         except BenchleaseError as error:
             return error

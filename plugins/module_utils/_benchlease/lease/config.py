@@ -48,6 +48,7 @@ ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
 SET_UP = (
     "Run the role benchlease.confine.lease_confine on this bench, or: sudo benchlease confine install --config FILE"
 )
+NO_HELPER = BenchleaseError("not_installed", "this bench has no root helper", SET_UP)
 
 
 def load(places: Places) -> Config:

@@ -50,7 +50,7 @@ def hold(desk: Desk, wish: taking.Wish, engine: str, name: str, prefer: list[str
             "targets": [t for t in candidates if t not in targets],
             "count": count - len(targets),
         }
-        taking.take(desk, {**rest, "wait": False, "preempt": False}, None, sandbox)
+        taking.take(desk, {**rest, "wait": False, "preempt": False, "defer": False}, sandbox=sandbox)
         targets += desk.state.leases[-1].targets
     else:
         desk.reconcile()

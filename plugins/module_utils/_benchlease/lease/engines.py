@@ -34,22 +34,33 @@ def refuse_unless_controlled(engine: str, uid: int) -> None:
         raise BenchleaseError("not_allowed", message, "Use become: true, or join the socket's group.")
 
 
-def inspect(engine: str, name: str) -> dict[str, Any] | None:
-    """Empty if there is no such container, and None if the engine doesn't say."""
+def is_docker_running() -> bool:
+    """Asking would start a daemon that someone has stopped. One that is stopping has stopped its containers first."""
+    return os.path.exists(DOCKER_PID_FILE) and units.systemctl("is-active", "docker") not in CHANGING
+
+
+def get(engine: str, path: str, seconds: float = ANSWER_SECONDS) -> Any:
+    """Without the SDK, which this host may lack. None if there is no such thing; an OSError if it doesn't say."""
     import socket
 
-    # Asking would start a daemon that someone has stopped. One that is stopping has stopped its containers first.
-    if engine == "docker" and (
-        not os.path.exists(DOCKER_PID_FILE) or units.systemctl("is-active", "docker") in CHANGING
-    ):
-        return None
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(seconds)
+        connection.connect(SOCKETS[engine])
+        connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        with connection.makefile("rb") as answer:
+            head, _, body = answer.read().partition(b"\r\n\r\n")
+    status = head.split()[1:2]
     try:
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(ANSWER_SECONDS)
-            connection.connect(SOCKETS[engine])
-            connection.sendall(f"GET /containers/{name}/json HTTP/1.0\r\n\r\n".encode())
-            head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
-        status = head.split()[1]
-        return dict(json.loads(body)) if status == b"200" else {} if status == b"404" else None
-    except (OSError, ValueError, IndexError):
+        if status in ([b"200"], [b"404"]):
+            return json.loads(body) if status == [b"200"] else None
+    except ValueError:  # It was cut off.
+        pass
+    raise OSError(body.decode(errors="replace").strip()[:500] or "it hung up")
+
+
+def inspect(engine: str, name: str) -> dict[str, Any] | None:
+    """Empty if there is no such container, and None if the engine doesn't say."""
+    try:
+        return None if engine == "docker" and not is_docker_running() else get(engine, f"/containers/{name}/json") or {}
+    except OSError:
         return None

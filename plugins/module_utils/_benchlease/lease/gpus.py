@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from ..cdi.names import TARGET_KIND
 from ..cdi.paths import DEFAULT_SPEC_DIRS
 from ..errors import BenchleaseError
 from ..kernel import procfs
@@ -14,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from ..cdi.registry import Registry
     from ..cdi.spec import Spec
     from .config import Config
 
@@ -37,33 +39,50 @@ def _own_nodes(spec: Spec, device_id: str) -> list[list[object]]:
     return [[n.get("hostPath") or n["path"], n.get("type") == "b", n.get("major", 0), n.get("minor", 0)] for n in nodes]
 
 
-def resolve(device_ids: list[str]) -> Resolved:
+def _registry() -> Registry:
     from .. import libraries
 
+    libraries.add_to_path(only_roots=os.geteuid() == 0)
+    from ..cdi.registry import Registry
+
+    return Registry([{"path": path, "source": path} for path in DEFAULT_SPEC_DIRS], on_host=True)
+
+
+def resolve(device_ids: list[str], registry: Registry | None = None) -> Resolved:
     found: Resolved = {}
-    registry = None
     for device_id in device_ids:
         try:
-            if not registry:
-                libraries.add_to_path(only_roots=os.geteuid() == 0)
-                from ..cdi.registry import Registry
-
-                registry = Registry([{"path": path, "source": path} for path in DEFAULT_SPEC_DIRS], on_host=True)
+            registry = registry or _registry()
             found[device_id] = {"nodes": _own_nodes(registry.spec_of(device_id), device_id), "error": None}
         except (BenchleaseError, ImportError) as error:
             found[device_id] = {"nodes": [], "error": BenchleaseError.of(error).as_dict()}
     return found
 
 
+def available() -> Resolved | None:
+    """Every ID of the vendors' specs. None where there are specs, and no PyYAML to read them."""
+    if not _spec_files():
+        return {}
+    try:
+        registry = _registry()
+    except ImportError:
+        return None
+    return resolve([name for name in registry.available() if not name.startswith(f"{TARGET_KIND}=")], registry)
+
+
+def _spec_files() -> list[str]:
+    directories = filter(os.path.isdir, DEFAULT_SPEC_DIRS)
+    paths = (f"{directory}/{name}" for directory in directories for name in sorted(os.listdir(directory)))
+    return [path for path in paths if not path.startswith(CDI_SPEC)]
+
+
 def _fingerprint(device_ids: list[str]) -> str:
     files = []
-    for directory in filter(os.path.isdir, DEFAULT_SPEC_DIRS):
-        for path in sorted(f"{directory}/{name}" for name in os.listdir(directory)):
-            try:
-                if not path.startswith(CDI_SPEC):
-                    files.append((path, (status := os.stat(path)).st_ino, status.st_size, status.st_ctime_ns))
-            except OSError:
-                continue
+    for path in _spec_files():
+        try:
+            files.append((path, (status := os.stat(path)).st_ino, status.st_size, status.st_ctime_ns))
+        except OSError:
+            continue
     return repr((device_ids, files))
 
 

@@ -29,6 +29,7 @@ HOOKS = {
     f"{locations.GUARD_PIN}_bind4": ("bind", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET4_BIND),
     f"{locations.GUARD_PIN}_bind6": ("bind", bpf.BPF_PROG_TYPE_CGROUP_SOCK_ADDR, bpf.BPF_CGROUP_INET6_BIND),
 }
+NEEDS = "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf."
 DRAFT_PIN = f"{locations.GUARD_PIN}_new"
 # In place of a lease's id. See bpf/guard.c for the first two; the last is the holder of a node that admits nobody.
 EXEMPT, UNLEASED, NOBODY = 0, 2**64 - 2, 2**64 - 1
@@ -174,8 +175,7 @@ def unavailable(reason: str) -> BenchleaseError:
     return BenchleaseError(
         "guard_unavailable",
         f"the guard is off: {reason}",
-        "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf. "
-        "With require_kernel: false, leases are advisory instead.",
+        f"{NEEDS} With require_kernel: false, leases are advisory instead.",
     )
 
 

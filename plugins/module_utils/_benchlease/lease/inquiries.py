@@ -53,7 +53,7 @@ def conflicts(desk: Desk, targets: list[str]) -> dict[str, object]:
         )
         process = {"pid": opener.pid, "process": opener.name, "user": opener.user}
         found.append({"target": name, "path": printable(opener.path), **process, "in_lease": is_holder})
-    return {"conflicts": found}
+    return {"conflicts": found, "only_own": desk.ledger.places.is_own}
 
 
 def why(desk: Desk, targets: list[str]) -> dict[str, object]:

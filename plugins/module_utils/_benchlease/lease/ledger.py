@@ -77,6 +77,7 @@ class Ledger:
         self._lock = _lock_directory(places.state)
         self._db = sqlite3.connect(places.ledger)
         self._db.row_factory = sqlite3.Row
+        self._news: list[Row] = []
 
     def __enter__(self) -> Ledger:
         try:
@@ -156,11 +157,12 @@ class Ledger:
         self._db.execute("DELETE FROM drains WHERE target = ?", (target,))
 
     def record(self, event: str, targets: list[str], actor: str, detail: str = "", lease: Lease | None = None) -> None:
-        fields: Row = {"time": time.time(), "event": event, "targets": targets, "actor": actor}
+        fields: Row = {"time": time.time(), "event": event, "targets": targets, "actor": actor, "detail": detail}
         if lease:
             fields.update(lease=lease.id, user=lease.user, label=lease.label, purpose=lease.purpose)
             fields.update(ends=lease.ending, token=lease.token if lease.ending else None)
-        newest = self._insert("history", detail=detail, **fields)
+        newest = self._insert("history", **fields)
+        self._news.append(fields)
         self._db.execute("DELETE FROM history WHERE id <= ?", (newest - MAX_HISTORY,))
 
     def history(self, targets: list[str], user: str, limit: int) -> list[Row]:
@@ -175,6 +177,11 @@ class Ledger:
 
     def commit(self) -> None:
         self._db.commit()
+        news, self._news = self._news, []
+        if news and not self.places.is_own:
+            from . import journal
+
+            journal.send(news)
 
 
 def _stored(fields: Row) -> list[object]:

@@ -12,20 +12,26 @@ if TYPE_CHECKING:
     from .ledger import Lease, Row
     from .locks import Holder
 
+STATES: tuple[str, ...] = ("free", "leased", "drained")
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
 
 def timestamp(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    return time.strftime(TIME_FORMAT, time.gmtime(seconds))
 
 
 def _with_reason(text: str, reason: str) -> str:
     return f"{text}: {reason}" if reason else text
 
 
+def _who(user: str, label: str) -> str:
+    return f"{user} ({label})" if label else user
+
+
 def summary(lease: Lease) -> str:
     """Such as: alice (nightly) for 5m, 55m left: bring-up"""
     now = time.time()
-    text = f"{lease.user} ({lease.label})" if lease.label else lease.user
-    text += f" for {durations.as_text(now - lease.started)}"
+    text = f"{_who(lease.user, lease.label)} for {durations.as_text(now - lease.started)}"
     if lease.ending:
         text += ", ending once its processes have stopped"
     elif lease.sandbox:
@@ -92,3 +98,11 @@ def event_report(event: Row) -> dict[str, object]:
         "by": event["actor"] or None,
         **{key: event[key] for key in ("event", "lease", "user", "label", "purpose", "detail")},
     }
+
+
+def event_summary(event: Row) -> str:
+    """Such as: kv260 preempted, lease 7 of alice (nightly), by carol: release build"""
+    user, actor, parts = event.get("user"), event["actor"], [f"{' '.join(event['targets'])} {event['event']}"]
+    parts += [f"lease {event['lease']} of {_who(user, event['label'])}"] if user else []
+    parts += [f"by {actor}"] if actor and actor != user else []
+    return _with_reason(", ".join(parts), event["detail"] or event.get("purpose", ""))

@@ -26,10 +26,12 @@ if TYPE_CHECKING:
         wait: bool
         evict: bool
         preempt: bool
+        defer: bool  # Say when its turn has come, but hand nothing over: it waits on other benches too.
         pid: int
 
 
 DEFAULT_TTL = 3600
+TOKEN_DIGITS = 32
 MAX_PRIORITY = 100
 MAX_WAITING = 64  # For each user, since each has a keeper.
 # How often a waiting client asks unprompted. Nobody rings when another user's flock comes free.
@@ -42,26 +44,42 @@ def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:
     has_them = any(lease.token == token and names <= set(lease.targets) for lease in desk.state.held)
     if not wish["tag"] and (has_them or not names):
         return enter(desk, desk.lease_of(token), desk.caller.own_ancestor(wish["pid"]))
-    return take(desk, wish, ttl=None)
+    return take(desk, wish)
 
 
-def acquire(desk: Desk, wish: Wish, ttl: int) -> dict[str, object]:
+def enter_by_id(desk: Desk, lease_id: int, pid: int) -> dict[str, object]:
+    """For a command on another machine, whose agent has taken the lease or shown its token."""
+    lease = _standing(desk, lease_id)
+    if lease.client or lease.sandbox:
+        raise BenchleaseError("not_allowed", f"no command can enter lease {lease_id}", "Use: benchlease run")
+    return enter(desk, lease, desk.caller.own_ancestor(pid))
+
+
+def acquire(desk: Desk, wish: Wish, ttl: int, token: str) -> dict[str, object]:
     limit = desk.config["max_duration"]
     if limit and ttl > limit:
         message = f"this bench's leases last at most {durations.as_text(limit)}"
         raise BenchleaseError("invalid_request", message, "Ask for a shorter --ttl.")
-    return take(desk, wish, ttl or DEFAULT_TTL)
+    is_fresh = len(token) == TOKEN_DIGITS and token.isalnum() and all(token != x.token for x in desk.state.leases)
+    return take(desk, wish, ttl=ttl or DEFAULT_TTL, token=token if is_fresh else os.urandom(TOKEN_DIGITS // 2).hex())
 
 
-def claim(desk: Desk, lease_id: int, pid: int, evict: bool) -> dict[str, object]:
-    """For a client that waits: its lease if its turn has come, or else whom it waits for."""
-    lease, client = desk.state.lease(lease_id), desk.caller.own_ancestor(pid)
+def _standing(desk: Desk, lease_id: int) -> Lease:
+    lease = desk.state.lease(lease_id)
     if not lease or lease.ending:
         ending = desk.ledger.ending_of(lease_id)
         message = report.ending_summary(ending) if ending else f"request {lease_id} isn't in the queue"
         raise BenchleaseError("request_ended", message, "Ask again.")
+    return lease
+
+
+def claim(desk: Desk, lease_id: int, pid: int, evict: bool, defer: bool) -> dict[str, object]:
+    """For a client that waits: its lease if its turn has come, or else whom it waits for."""
+    lease, client = _standing(desk, lease_id), desk.caller.own_ancestor(pid)
     if lease.client != client:
         raise BenchleaseError("not_allowed", f"request {lease_id} is another process's", "Make a request of your own.")
+    if defer and not lease.wants:
+        return {"turn": lease.id}
     if not lease.wants:
         _refuse_unusable(desk, lease.targets)  # The bench may have changed during the wait.
         return hand_over(desk, lease, evict)
@@ -86,44 +104,71 @@ def bypass(desk: Desk, wish: Wish) -> dict[str, object]:
     return {"env": desk.state.hardware.variables(names)}
 
 
-def take(desk: Desk, wish: Wish, ttl: int | None, sandbox: dict[str, str] | None = None) -> dict[str, object]:
-    ledger, caller = desk.ledger, desk.caller
-    client = caller.own_ancestor(wish["pid"])
-    names = wish["targets"] if sandbox else candidates(desk, wish)  # A sandbox has chosen among them already.
+def leave(desk: Desk, pid: int) -> dict[str, object]:
+    """End a client's requests, and the leases that last only as long as it does."""
+    client = desk.caller.own_ancestor(pid)
+    for lease in desk.state.leases:
+        if lease.client == client:
+            desk.ledger.end(lease, "left", detail="it stopped waiting")
+        elif not lease.token and any(run.command == client for run in lease.runs):
+            desk.ledger.end(lease, "finished")
+    desk.reconcile()
+    return {}
+
+
+def consider(desk: Desk, wish: Wish) -> dict[str, object]:
+    """Refuses as `take` would without a wait. Nothing is committed."""
+    outcome = _plan(desk, wish, _request(desk, wish))[0]
+    if isinstance(outcome, queue.Obstacle):
+        raise outcome.error()
+    return {}
+
+
+def take(desk: Desk, wish: Wish, **terms: object) -> dict[str, object]:
+    """`terms` are a `ttl` with a `token`, or a `sandbox`, or none for a run."""
+    lease = _request(desk, wish, **terms)
+    outcome, displaced = _plan(desk, wish, lease)
+    if isinstance(outcome, queue.Obstacle):
+        _enqueue(desk, lease, outcome, wish["wait"] and not displaced)
+    elif not (displaced or wish["defer"]):
+        queue.grant(desk.ledger, lease, outcome)
+        return hand_over(desk, lease, wish["evict"])
+    for other in displaced:
+        desk.ledger.end(other, "preempted", desk.caller.name, wish["purpose"])
+    desk.reconcile()
+    return claim(desk, lease.id, wish["pid"], wish["evict"], wish["defer"])
+
+
+def _request(desk: Desk, wish: Wish, **terms: object) -> Lease:
+    """It isn't committed, so a refusal leaves no trace."""
+    client = desk.caller.own_ancestor(wish["pid"])
+    names = wish["targets"] if "sandbox" in terms else candidates(desk, wish)  # A sandbox has chosen already.
     _refuse_unusable(desk, names)
     desk.refuse_unless_enforced()
     if wish["priority"] > 0 or wish["preempt"]:
         desk.refuse_unless_admin("preempt" if wish["preempt"] else "ask with a priority above 0")
-    lease = ledger.add_lease(
+    return desk.ledger.add_lease(
         names,
-        sandbox=sandbox or {},
         wants=wish["count"] if wish["tag"] else len(names),
         priority=MAX_PRIORITY + 1 if wish["preempt"] else wish["priority"],
-        uid=caller.uid,
-        user=caller.name,
+        uid=desk.caller.uid,
+        user=desk.caller.name,
         label=wish["label"],
         purpose=wish["purpose"],
-        ttl=ttl,
-        token=os.urandom(16).hex() if ttl else None,
         client=client,
         boot=procfs.boot_id(),
+        **terms,
     )
 
-    # Nothing is committed yet, so a refusal here leaves no trace.
-    displaced = desk.leases_in_the_way_of(names) if wish["preempt"] else []
+
+def _plan(desk: Desk, wish: Wish, lease: Lease) -> tuple[list[str] | queue.Obstacle, list[Lease]]:
+    """What it can have now, and whom that would displace."""
+    displaced = desk.leases_in_the_way_of(lease.targets) if wish["preempt"] else []
     outcome = queue.plan(desk.state, [*(x for x in desk.state.leases if x not in displaced), lease])[lease.id]
-    if isinstance(outcome, queue.Obstacle):
-        if wish["tag"]:
-            few = "no target" if wish["count"] == 1 else f"fewer than {wish['count']} targets"
-            outcome.line = f"{few} with the tag {wish['tag']} can be had: {outcome.line}"
-        _enqueue(desk, lease, outcome, wish["wait"] and not displaced)
-    elif not displaced:
-        queue.grant(ledger, lease, outcome)
-        return hand_over(desk, lease, wish["evict"])
-    for other in displaced:
-        ledger.end(other, "preempted", caller.name, wish["purpose"])
-    desk.reconcile()
-    return claim(desk, lease.id, wish["pid"], wish["evict"])
+    if isinstance(outcome, queue.Obstacle) and wish["tag"]:
+        few = "no target" if wish["count"] == 1 else f"fewer than {wish['count']} targets"
+        outcome.line = f"{few} with the tag {wish['tag']} can be had: {outcome.line}"
+    return outcome, displaced
 
 
 def _enqueue(desk: Desk, lease: Lease, obstacle: queue.Obstacle, may_wait: bool) -> None:

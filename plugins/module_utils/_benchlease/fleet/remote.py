@@ -1,0 +1,138 @@
+"""A connection to the agent on a bench. It answers as a local helper would."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import time
+
+from ..errors import BenchleaseError
+from ..kernel import spawn
+from . import hosts, protocol
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from ..lease.client import Reply
+
+ANSWER_SECONDS = 60
+LEAVING_SECONDS = 10
+MAX_REPLY_BYTES = 256 << 20
+SIGKILL = 9
+
+
+class RemoteBench:
+    def __init__(self, host: str) -> None:
+        self.host = host
+        self._unread = bytearray()
+        self.may_hold = False  # A lease, or a place in the queue.
+        self._errors = os.memfd_create("stderr")
+        (stdin, self._requests), (self._replies, stdout) = os.pipe(), os.pipe()
+        argv = hosts.ssh_command(host, ["-T", "-x", "-oClearAllForwardings=yes"], "--agent", protocol.VERSION)
+        self._pid = spawn.start(argv, os.environ, (stdin, stdout, self._errors), setsid=True)
+        os.close(stdin)
+        os.close(stdout)
+
+    def fileno(self) -> int:
+        return self._replies
+
+    def send(self, verb: str, **fields: object) -> None:
+        try:
+            with open(self._requests, "wb", closefd=False) as requests:
+                requests.write(json.dumps({"verb": verb, **fields}).encode() + b"\n")
+        except BrokenPipeError:  # The reply's absence will tell.
+            pass
+
+    def ask(self, verb: str, **fields: object) -> Reply:
+        self.send(verb, **fields)
+        for _, reply in replies([self], time.monotonic() + ANSWER_SECONDS):
+            if isinstance(reply, BenchleaseError):
+                raise reply
+            if "news" not in reply:
+                return reply
+        raise self.silence()
+
+    def silence(self) -> BenchleaseError:
+        return self._unreachable(f"no answer within {ANSWER_SECONDS} s")
+
+    def _unreachable(self, cause: str) -> BenchleaseError:
+        hint = f"This must work without a question: ssh {self.host} benchlease status"
+        return BenchleaseError("unreachable", f"{self.host}: {cause}", hint)
+
+    def receive(self) -> list[Reply | BenchleaseError]:
+        """The replies that are whole now. Call it when there is something to read."""
+        data = os.read(self._replies, 1 << 16)
+        self._unread += data
+        if not data or len(self._unread) > MAX_REPLY_BYTES:
+            return [self._why_it_ended()]
+        if b"\n" not in data:
+            return []
+        *lines, self._unread = self._unread.split(b"\n")
+        return [self._parsed(line[len(protocol.MARK) :]) for line in lines if line.startswith(protocol.MARK)]
+
+    def _parsed(self, line: bytearray) -> Reply | BenchleaseError:
+        reply: Reply = json.loads(line)
+        if "error" not in reply:
+            return reply
+        return BenchleaseError(**{**reply["error"], "msg": f"{self.host}: {reply['error']['msg']}"})
+
+    def hang_up(self) -> None:
+        """Its agent then gives up what it holds."""
+        os.close(self._requests)
+
+    def end(self) -> None:
+        os.kill(self._pid, SIGKILL)
+        os.waitpid(self._pid, 0)
+        os.close(self._replies)
+        os.close(self._errors)
+
+    def _why_it_ended(self) -> BenchleaseError:
+        size = os.fstat(self._errors).st_size
+        said = os.pread(self._errors, 4096, max(0, size - 4096)).decode(errors="replace").strip().splitlines()
+        if any("--agent" in line or ("benchlease" in line and "not found" in line) for line in said):
+            message = f"{self.host}: it has no benchlease command of this release"
+            return BenchleaseError("not_installed", message, "Run the playbook benchlease.confine.site on it.")
+        return self._unreachable(said[-1].removeprefix("ssh: ") if said else "the connection was closed")
+
+
+def replies(benches: Iterable[RemoteBench], deadline: float) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
+    """As they come, until each bench has given more than `news`, or until the deadline."""
+    awaited, poll = {bench.fileno(): bench for bench in benches}, select.poll()
+    for descriptor in awaited:
+        poll.register(descriptor, select.POLLIN)
+    while awaited and (seconds := deadline - time.monotonic()) > 0:
+        for descriptor, _ in poll.poll(min(seconds, 3600) * 1000):
+            bench = awaited[descriptor]
+            for reply in bench.receive():
+                yield bench, reply
+                if isinstance(reply, BenchleaseError) or "news" not in reply:
+                    del awaited[descriptor]
+                    poll.unregister(descriptor)
+                    break
+
+
+def ask_all(
+    benches: list[RemoteBench], verb: str, **fields: object
+) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
+    """One answer from each, the fastest first."""
+    silent = dict.fromkeys(benches)
+    for bench in benches:
+        bench.send(verb, **fields)
+    for bench, reply in replies(benches, time.monotonic() + ANSWER_SECONDS):
+        del silent[bench]
+        yield bench, reply
+    yield from ((bench, bench.silence()) for bench in silent)
+
+
+def close(benches: list[RemoteBench]) -> None:
+    """Returns once they have given up their places in the queue, and the lease of a `run`."""
+    for bench in benches:
+        bench.hang_up()
+    deadline, leaving = time.monotonic() + LEAVING_SECONDS, [bench for bench in benches if bench.may_hold]
+    while leaving and time.monotonic() < deadline:
+        readable = select.select(leaving, [], [], max(0, deadline - time.monotonic()))[0]
+        leaving = [bench for bench in leaving if bench not in readable or os.read(bench.fileno(), 1 << 16)]
+    for bench in benches:
+        bench.end()

@@ -1,0 +1,34 @@
+"""A first configuration for a bench, from what is plugged in."""
+
+from __future__ import annotations
+
+import grp
+import os
+import re
+from typing import Any
+
+from ..lease import gpus
+from .settings import ACCOUNT
+
+
+def gpu_targets(resolved: gpus.Resolved) -> dict[str, Any]:
+    """One for each device. Its other names, and names for several devices such as `all`, are left out."""
+    names: dict[frozenset[str], str] = {}
+    for device_id in sorted(resolved, key=lambda name: (name.endswith("=all"), len(name), name)):
+        if resolved[device_id]["nodes"]:
+            names.setdefault(frozenset(node[0] for node in resolved[device_id]["nodes"]), device_id)
+    targets: dict[str, Any] = {}
+    for device_id in sorted(name for nodes, name in names.items() if not any(other < nodes for other in names)):
+        kind, device = device_id.partition("/")[2].lower().split("=")
+        name = re.sub("[^a-z0-9]+", "-", device if device.startswith(kind) else f"{kind} {device}")[:56]
+        name = re.sub(r"^([a-z]+)-(\d+)$", r"\1\2", name)
+        targets[f"{name}-{len(targets)}" if name in targets else name] = {"cdi": [device_id], "tags": [kind]}
+    return targets
+
+
+def users(paths: list[str]) -> list[str]:
+    """The groups that may use these nodes today, and whoever has become root to ask."""
+    statuses = [os.stat(path) for path in paths if os.path.exists(path)]
+    gids = {status.st_gid for status in statuses if status.st_gid and status.st_mode & 0o060 == 0o060}
+    names = {f"%{group.gr_name}" for group in grp.getgrall() if group.gr_gid in gids} if gids else set()
+    return sorted(name for name in {*names, os.environ.get("SUDO_USER", "")} - {"root"} if re.fullmatch(ACCOUNT, name))

@@ -1,0 +1,51 @@
+---
+argument_specs:
+  main:
+    short_description: Kernel-enforced leases on a bench's cables and devices
+    description: Each variable is an option of M(benchlease.confine.lease_confine_setup), which has the details.
+    author: The benchlease.confine maintainers
+    options:
+      lease_confine_state:
+        description: V(detached) takes the guard off, and V(absent) removes everything.
+        type: str
+        choices: [present, detached, absent]
+        default: present
+      lease_confine_targets:
+        description: What can be leased, by name.
+        type: dict
+        default: {}
+      lease_confine_users:
+        description: Who may take leases, as user names or C(%group).
+        type: list
+        elements: str
+        default: []
+      lease_confine_admins:
+        description: Who may also end others' leases, drain targets and jump the queue.
+        type: list
+        elements: str
+        default: []
+      lease_confine_require_kernel:
+        description: Fail where the guard can't be attached.
+        type: bool
+        default: true
+      lease_confine_attach_cgroup:
+        description: Guard only the processes in this cgroup.
+        type: str
+        default: /
+      lease_confine_exempt_units:
+        description: System services that are never denied.
+        type: list
+        elements: str
+        default: [systemd-udevd.service, nvidia-persistenced.service]
+      lease_confine_admittable_units:
+        description: System services that any holder may admit.
+        type: list
+        elements: str
+        default: []
+      lease_confine_max_duration:
+        description: The longest that a lease may last, such as V(8h).
+        type: str
+      lease_confine_force:
+        description: Go on although a lease would end or lose the guard.
+        type: bool
+        default: false

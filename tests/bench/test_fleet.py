@@ -1,0 +1,267 @@
+"""The command and the playbooks, from this machine, on three benches and one that is down."""
+
+import html.parser
+import json
+import os
+import pty
+import signal
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from lab import playbooks
+from lab.fleet import Fleet
+from lab.host import CHECKOUT, wait_until
+from lab.probes import EPERM, OPENS, Shell, open_command, try_open
+from tests.leases import BOARD, lease_of, status, waiter
+
+MARKUP = """<script>alert(1)</script><img src=x>"'&amp; {{ 7 * 7 }} \\ é"""
+PIPE = subprocess.PIPE
+
+
+@pytest.fixture(scope="module")
+def rolled_out():
+    with Fleet(f"fleet{os.getpid()}", 3, missing=["down"]) as fleet:
+        variables = ("-e", playbooks.SITE_VARS, "-e", '{"benchlease_sandboxes": [], "benchlease_batch": 1}')
+        fleet.roll_out = playbooks.attempt(fleet, playbooks.SITE, *variables)
+        # As a vendor's settings script would.
+        fleet.benches[0].run("sed -i '1i printf noise' .bashrc", "alice")
+        yield fleet
+
+
+@pytest.fixture
+def fleet(rolled_out):
+    yield rolled_out
+    for bench in rolled_out.benches:
+        bench.run("benchlease release kv260 arty")
+
+
+def environment(fleet, **more):
+    hosts = ", ".join(["down", *fleet.hosts])
+    return os.environ | {"BENCHLEASE_SSH": f"ssh -F {fleet.ssh_config} -l alice", "BENCHLEASE_HOSTS": hosts} | more
+
+
+def benchlease(fleet, *words, stdin="", **variables):
+    options = {"env": environment(fleet, **variables), "input": stdin, "capture_output": True, "text": True}
+    done = subprocess.run([CHECKOUT / "bin/benchlease", *words], check=False, timeout=100, **options)
+    assert "Traceback" not in done.stderr
+    done.stdout = done.stdout.removeprefix("noise")
+    return done
+
+
+@contextmanager
+def started(fleet, *words):
+    command = [CHECKOUT / "bin/benchlease", *words]
+    with subprocess.Popen(command, env=environment(fleet), stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def holders(fleet):
+    return [bench for bench in fleet.benches if lease_of(bench)]
+
+
+def count_of(fleet, event):
+    query = f"benchlease log --limit 9999 --query \"length(log[?event=='{event}'])\""
+    return sum(int(bench.run(query).stdout) for bench in fleet.benches)
+
+
+def test_a_bench_that_is_down_is_reported_and_stops_no_batch(fleet):
+    assert (fleet.roll_out.returncode, fleet.roll_out.stdout.count("PLAY [Give each bench")) == (4, 4)
+    assert "UNREACHABLE" in fleet.roll_out.stdout
+    assert [status(bench)["mode"] for bench in fleet.benches] == ["kernel"] * 3
+
+
+def test_status_has_every_bench(fleet):
+    fleet.benches[1].run("benchlease acquire kv260 --purpose bring-up", "bob")
+    rows = [line.split() for line in benchlease(fleet, "status", "KV260").stdout.splitlines()[1:]]
+    assert [row[0] for row in rows] == ["down", *fleet.hosts]
+    assert (rows[0][1], rows[0][-1], rows[1][3], rows[2][3], rows[2][-1]) == (
+        *("unreachable", "refused", "free", "leased", "bring-up"),
+    )
+    benches = json.loads(benchlease(fleet, "status", "--json").stdout)["benches"]
+    assert [bench["error"] and bench["error"]["code"] for bench in benches] == ["unreachable", None, None, None]
+    assert benchlease(fleet, "status", "--host", "down").returncode == 1
+    assert "[unknown_target]" in benchlease(fleet, "status", "--host", fleet.hosts[0], "kv26").stderr
+
+
+def test_each_run_gets_a_bench_of_its_own_and_never_two(fleet):
+    before = count_of(fleet, "leased")
+    with ExitStack() as stack:
+        runs = [Shell(stack.enter_context(started(fleet, "run", "--tag", "zynqmp", "--", "sh"))) for _ in range(3)]
+        assert sorted(run.ask("hostname").removeprefix("noise") for run in runs) == fleet.hosts
+        assert [run.ask(open_command(BOARD)) for run in runs] == [OPENS] * 3
+        assert [try_open(bench, BOARD, "bob") for bench in fleet.benches] == [EPERM] * 3
+        fourth = benchlease(fleet, "run", "--tag", "zynqmp", "--", "true")
+        assert (fourth.returncode, fourth.stderr.count("leased by alice"), "down: " in fourth.stderr) == (75, 3, True)
+        for run in runs:
+            run.process.communicate("exit")
+    assert (holders(fleet), count_of(fleet, "leased") - before) == ([], 3)
+
+
+def test_a_command_runs_once_with_its_own_words_input_and_status(fleet):
+    before, words = count_of(fleet, "leased"), ["a b", "'$(id)'\n!", "", "--host"]
+    script = 'cat; printf "<%s>" "$@" "$BENCHLEASE_HOSTS"; exit 75'
+    done = benchlease(fleet, "run", "kv260", "--", "sh", "-c", script, "sh", *words, stdin="in")
+    assert (done.returncode, done.stdout) == (75, "in" + "".join(f"<{word}>" for word in [*words, ""]))
+    assert (holders(fleet), count_of(fleet, "leased") - before) == ([], 1)
+
+
+def test_a_shell_gets_a_terminal(fleet):
+    ours, theirs = pty.openpty()
+    command = [CHECKOUT / "bin/benchlease", "shell", "kv260"]
+    with subprocess.Popen(command, env=environment(fleet), stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.write(ours, b"test -t 0 && test $BENCHLEASE_TARGETS = kv260 && exit 7; exit 1\n")
+        assert process.wait(60) == 7
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_cancelled_job_frees_its_bench(fleet, ending):
+    with started(fleet, "run", "kv260", "--", "sh", "-c", "echo running; trap '' HUP; sleep 1h") as job:
+        job.stdout.readline()
+        (bench,) = holders(fleet)
+        job.send_signal(ending)
+        wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to be free")
+
+
+def test_a_waiter_queues_everywhere_and_takes_the_first_turn_only(fleet):
+    for bench in fleet.benches:
+        bench.run("benchlease acquire kv260", "bob")
+    late = benchlease(fleet, "run", "--tag", "zynqmp", "--timeout", "1s", "--", "true")
+    assert (late.returncode, "[timeout]" in late.stderr) == (75, True)
+    assert [status(bench)["queue"] for bench in fleet.benches] == [[]] * 3
+
+    before = count_of(fleet, "leased")
+    with started(fleet, "run", "--tag", "zynqmp", "--wait", "--", "sh") as job:
+        assert all("waiting: " in job.stderr.readline() for _ in fleet.benches)
+        releases = [subprocess.Popen(bench.ssh_command("benchlease release kv260")) for bench in fleet.benches[1:]]
+        assert [release.wait() for release in releases] == [0, 0]
+        assert Shell(job).ask("hostname") in fleet.hosts[1:]
+        assert [lease_of(bench)["user"] for bench in holders(fleet)] == ["bob", "alice"]
+        assert [status(bench)["queue"] for bench in fleet.benches] == [[]] * 3
+    assert count_of(fleet, "leased") - before == 1
+
+
+def test_a_token_names_its_bench(fleet):
+    token = benchlease(fleet, "acquire", "--tag", "zynqmp", "--ttl", "10m").stdout.strip()
+    (bench,) = holders(fleet)
+    assert token.endswith(f"@{bench.name}")
+
+    def with_token(*words):
+        return benchlease(fleet, *words, BENCHLEASE_TOKEN=token, BENCHLEASE_HOSTS="")
+
+    for targets in ([], ["kv260"]):
+        seen = with_token("run", *targets, "--", "sh", "-c", f"{open_command(BOARD)}; ps axww").stdout
+        assert (seen.splitlines()[0], token[:32] in seen) == (OPENS, False)
+    assert "TARGETS=kv260" in with_token("env").stdout
+    assert [with_token(verb).returncode for verb in ("renew", "release", "release")] == [0, 0, 1]
+    assert holders(fleet) == []
+
+
+def test_other_verbs_are_for_one_bench(fleet):
+    bench = fleet.benches[2]
+    bench.run(f"benchlease acquire kv260; cat {BOARD}; true", "alice")
+    assert "is for one bench" in benchlease(fleet, "release", "kv260").stderr
+    assert "was refused to cat" in benchlease(fleet, "why", "kv260", "--host", bench.name).stdout
+    assert "not_allowed" in benchlease(fleet, "drain", "kv260", "--host", bench.name).stderr
+    assert "released kv260" in benchlease(fleet, "release", "kv260", "--host", bench.name).stderr
+    assert json.loads(benchlease(fleet, "log", "--host", bench.name, "--json").stdout)["log"][-1]["event"] == "released"
+    for host in ("-oProxyCommand=x", "a;b", " "):
+        assert benchlease(fleet, "status", f"--host={host}").returncode == 2
+
+
+def test_the_module_leases_anywhere_and_a_failed_play_gives_back(fleet, tmp_path):
+    for bench in fleet.benches[:2]:
+        bench.run("benchlease acquire kv260", "bob")
+    take = {"hosts": "{{ groups.benches }}", "tag": "zynqmp"}
+    use = {"command": f"benchlease run -- sh -c '<{BOARD} && hostname; false'", "delegate_to": "{{ board.host }}"}
+    block = [
+        {"benchlease.confine.lease": take, "register": "board"},
+        use | {"environment": {"BENCHLEASE_TOKEN": "{{ board.token }}"}},
+    ]
+    give_back = {"hosts": ["{{ board.host }}"], "token": "{{ board.token }}", "state": "absent"}
+    play = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "environment": {"BENCHLEASE_SSH": f"ssh -F {fleet.ssh_config}"},
+    }
+    tasks = [{"block": block, "always": [{"benchlease.confine.lease": give_back}]}]
+    (tmp_path / "job.yml").write_text(json.dumps([play | {"tasks": tasks}]))
+    done = playbooks.attempt(fleet, tmp_path / "job.yml")
+    assert (done.returncode, f'"stdout": "{fleet.hosts[2]}"' in done.stdout) == (2, True), done.stdout
+    assert holders(fleet) == fleet.benches[:2]
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *(name for name, _ in attributes)}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@contextmanager
+def busy(fleet):
+    """A holder, a waiter and a denial on the first bench, and no guard on the last."""
+    first, last = fleet.benches[0], fleet.benches[-1]
+    first.run(f'text=$(cat); benchlease acquire kv260 --purpose "$text"; cat {BOARD}; true', "bob", stdin=MARKUP)
+    last.run("benchlease confine teardown")
+    try:
+        with waiter(first, "root", "kv260 --as next-in-line"):
+            yield
+    finally:
+        last.run("benchlease confine setup")
+
+
+def test_the_playbook_and_the_command_make_a_page_that_is_only_text(fleet, tmp_path):
+    with busy(fleet):
+        done = playbooks.attempt(fleet, "benchlease.confine.status", "-e", f"benchlease_page={tmp_path}/page.html")
+        printed = benchlease(fleet, "status", "--format", "HTML").stdout
+    table = [line.strip(' ",').split() for line in done.stdout.partition('"BENCH')[2].splitlines()]
+    assert (done.returncode, table[1][:2], table[13][:2]) == (0, ["down", "unreachable"], [fleet.hosts[2], "advisory"])
+    for page in map(Page, ((tmp_path / "page.html").read_text(), printed)):
+        assert not page.tags & {"script", "img", "link", "src", "href"}
+        for shown in (MARKUP, "next-in-line", "cat (pid", "1 unguarded", "1 unreachable", *fleet.hosts):
+            assert shown in page.text
+
+
+def test_prometheus_can_read_the_metrics(fleet):
+    with busy(fleet):
+        of_fleet = benchlease(fleet, "status", "--format", "prometheus").stdout
+        of_bench = fleet.benches[0].run("benchlease status --format prometheus").stdout
+
+    def samples(text):
+        families = text_string_to_metric_families(text)
+        return {(s.name.removeprefix("benchlease_"), *s.labels.values()): s.value for f in families for s in f.samples}
+
+    first, _, last = fleet.hosts
+    values = samples(of_fleet)
+    assert [values[name, host] for name in ("up", "guard_attached") for host in (first, last)] == [1, 1, 1, 0]
+    assert (values["up", "down"], values["target_queued_requests", first, "kv260"]) == (0, 1)
+    assert [values["target_state", first, "kv260", state] for state in ("free", "leased")] == [0, 1]
+    start, expiry = (values[f"lease_{end}_time_seconds", first, "kv260", "bob"] for end in ("start", "expiry"))
+    assert expiry - start == 3600
+    assert samples(of_bench).items() <= values.items()
+
+
+def test_lease_events_are_in_the_journal(fleet):
+    bench = fleet.benches[1]
+    token = bench.run(r"""benchlease acquire arty --as ci --purpose "$(printf 'a\nPRIORITY=0')" """, "bob").stdout
+    bench.run("benchlease run arty -- true; benchlease preempt arty --reason demo; journalctl --sync")
+    lines = bench.run("journalctl -t benchlease -o json BENCHLEASE_TARGET=arty").stdout
+    leased, preempted = map(json.loads, lines.splitlines())
+    lease = f"lease {leased['BENCHLEASE_LEASE']} of bob (ci)"
+    assert (leased["MESSAGE"], leased["PRIORITY"]) == (rf"arty leased, {lease}: a\nPRIORITY=0", "6")
+    assert (preempted["MESSAGE"], preempted["BENCHLEASE_ACTOR"]) == (f"arty preempted, {lease}, by root: demo", "root")
+    assert token.strip() not in lines
