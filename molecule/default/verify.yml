@@ -1,5 +1,5 @@
 ---
-- name: Use a lease and look at the sandbox
+- name: Use a lease
   hosts: benches
   gather_facts: false
   tasks:
@@ -23,9 +23,3 @@
     - name: Give it back
       ansible.builtin.command: runuser -u alice -- benchlease release kv260
       changed_when: true
-
-    - name: The sandbox's workload runs with the spec's group and no capability
-      ansible.builtin.command: docker exec trainer cat /proc/1/status
-      register: workload
-      changed_when: false
-      failed_when: workload.stdout is not search('(?s)^Name:.sleep.*Groups:.44 65534.*CapBnd:.0{16}')

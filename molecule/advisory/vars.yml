@@ -1,0 +1,2 @@
+---
+lease_confine_require_kernel: false

@@ -1,0 +1,2 @@
+---
+lease_confine_max_duration: 8h

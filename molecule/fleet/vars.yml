@@ -1,0 +1,3 @@
+---
+bench_count: 3
+benchlease_batch: 2

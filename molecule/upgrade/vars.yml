@@ -1,0 +1,2 @@
+---
+lease_confine_admins: [bob]
