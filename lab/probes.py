@@ -2,12 +2,14 @@
 
 import shlex
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .bench import Bench
 from .host import LabError
 
+ANSWER_SECONDS = 180
 OPENS = "opens"
 EPERM = "Operation not permitted"
 EACCES = "Permission denied"
@@ -45,7 +47,13 @@ class Shell:
         if not (self.process.stdin and self.process.stdout):
             raise LabError("the shell has no pipes")
         print(command, file=self.process.stdin, flush=True)
-        if not (line := self.process.stdout.readline()):
+        watchdog = threading.Timer(ANSWER_SECONDS, self.process.kill)
+        watchdog.start()
+        try:
+            line = self.process.stdout.readline()
+        finally:
+            watchdog.cancel()
+        if not line:
             raise LabError(f"the shell ended: {self.process.communicate()[1]}")
         return str(line.strip())
 
@@ -58,4 +66,8 @@ def shell(bench: Bench, user: str, through: str = "") -> Iterator[Shell]:
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
         opened = Shell(process)
         opened.ask("echo ready")
-        yield opened
+        try:
+            yield opened
+        except BaseException:
+            process.kill()  # Or a job in its background would keep the login open for good.
+            raise

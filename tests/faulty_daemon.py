@@ -1,5 +1,6 @@
 """Runs on a bench: passes /run/faulty.sock to Docker, but fails the first request that matches /run/fault."""
 
+import os
 import re
 import socket
 import threading
@@ -7,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 FAULT = Path("/run/fault")
+RESTART = Path("/run/fault-restarts")  # Then the daemon gets the request, and is killed and started again.
 FAILURE = b'HTTP/1.1 500 Failed\r\nContent-Length: 22\r\nConnection: close\r\n\r\n{"message":"injected"}'
 
 
@@ -15,6 +17,11 @@ def relay(source, destination):
         while data := source.recv(1 << 16):
             if FAULT.exists() and re.match(FAULT.read_bytes(), data):
                 FAULT.unlink()
+                if RESTART.exists():
+                    RESTART.unlink()
+                    destination.sendall(data)
+                    os.system("systemctl kill -s KILL docker; systemctl reset-failed docker; systemctl restart docker")
+                    break
                 source.sendall(FAILURE)
                 while source.recv(1 << 16):
                     pass

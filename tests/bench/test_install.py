@@ -8,7 +8,7 @@ import pytest
 
 from lab import playbooks
 from lab.host import wait_until
-from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
+from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from lab.releases import this_release
 from tests.leases import BOARD
 
@@ -74,26 +74,12 @@ def test_what_ships_is_the_tree_and_drift_is_repaired(bare_bench):
     assert bare_bench.run("benchlease run kv260 -- echo held", "alice").stdout == "held\n"
 
 
-def test_another_guard_takes_over_a_live_lease_with_no_gap(bare_bench):
+def test_a_helper_that_waits_hands_over_to_a_newer_one(bare_bench):
     setup(bare_bench)
-    program_id = "python3 -c \"import sys, glob; sys.path += glob.glob('/usr/lib/benchlease/*/'); {}\"".format(
-        "from _benchlease.kernel import bpf; print(bpf.cgroup_link_info(bpf.obj_get('/sys/fs/bpf/benchlease'))[0])"
-    )
-    programs = {bare_bench.run(program_id).stdout}
-    with shell(bare_bench, "alice", "benchlease run kv260 --") as lease, shell(bare_bench, "bob") as rogue:
-        rogue.ask(f"{rogue_loop(BOARD)} & echo started")
-        # Stands in for another release's guard.
-        bare_bench.run("sed -i 's/^SOURCE_SHA256 = \"/&x/' /usr/lib/benchlease/*/_benchlease/lease/guard_program.py")
-        bare_bench.run("benchlease status")
-        programs.add(bare_bench.run(program_id).stdout)
-        setup(bare_bench)
-        programs.add(bare_bench.run(program_id).stdout)
-        assert lease.ask(open_command(BOARD)) == OPENS
-        assert rogue.ask("touch stop; wait") == "opened 0 times"
-        # The helper that waits for the run's end must hand over to a launcher that is newer than itself.
-        bare_bench.run('sed -i \'s|^import sys|&; open("/run/by-new", "w")|\' /usr/lib/benchlease/helper')
+    with shell(bare_bench, "alice", "benchlease run kv260 --"):
+        mark = 'sys.argv[1:] or open("/run/by-new", "w")'
+        bare_bench.run(f"sed -i 's|^import sys|&; {mark}|' /usr/lib/benchlease/helper")
     bare_bench.run("test -e /run/by-new")
-    assert len(programs) == 3
 
 
 def test_sudoers_lands_only_if_visudo_accepts_it(bare_bench):
@@ -183,10 +169,11 @@ def test_the_command_installs_and_removes_without_ansible(bare_bench):
     assert files(bare_bench, "%p\\n") == bare
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, version):
     setup(bare_bench)
-    bare_bench.run("cat >/etc/benchlease/config.json", stdin=(FIXTURES / f"config-v{version}.json").read_text())
+    config = FIXTURES / f"config-v{min(version, 3)}.json"
+    bare_bench.run("cat >/etc/benchlease/config.json", stdin=config.read_text())
     restore = "import sqlite3, sys; sqlite3.connect('ledger.sqlite3').executescript(sys.stdin.read())"
     stored = (FIXTURES / f"ledger-v{version}.sql").read_text()
     bare_bench.run(f'cd /var/lib/benchlease && rm ledger.sqlite3 && python3 -c "{restore}"', stdin=stored)

@@ -41,6 +41,14 @@ def test_a_closed_ssh_connection(bench, terminal):
             ssh.kill()
 
 
+def test_kill_9_of_a_run_that_waits(bench):
+    bench.run("benchlease acquire kv260", "alice")
+    job = "benchlease run kv260 --wait -- touch ran >/dev/null 2>&1 &"
+    bench.run(f"{job} until benchlease status | grep -q QUEUE; do :; done; kill -9 $!", "bob")
+    wait_until(lambda: not status(bench)["queue"], "it to leave the queue")
+    bench.run("benchlease release kv260; test ! -e ~bob/ran")
+
+
 def test_a_run_under_nohup_outlives_its_login(bench):
     bench.run(f"nohup {RUN} sleep 1h >/dev/null 2>&1 & until benchlease status | grep -q alice; do :; done", "alice")
     assert try_open(bench, BOARD, "bob") == EPERM

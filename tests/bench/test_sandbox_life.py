@@ -148,6 +148,20 @@ def test_a_replacement_that_fails_leaves_the_old_sandbox_running(bench, fail_onc
     sandbox(bench, state="absent")
 
 
+@pytest.mark.parametrize(
+    "request_line", ["POST .*/create.name=box", r"PUT .*/archive", "POST .*/start", "POST .*/rename"]
+)
+def test_a_daemon_that_restarts_mid_task_gives_a_clear_error_and_the_next_run_converges(bench, fail_once, request_line):
+    sandbox(bench, command=IDLE)
+    bench.run("touch /run/fault-restarts")
+    fail_once(request_line)
+    assert sandbox(bench, command=IDLE, env={"NEW": "1"}, **FAULTY)["code"] in ("docker_unavailable", "docker_error")
+    bench.run("while [ $(systemctl is-active docker) != active ]; do sleep 0.1; done")
+    assert "code" not in sandbox(bench, command=IDLE, env={"NEW": "1"})
+    assert lines(execute(bench, "echo $NEW", open_command(OUTSIDE_POLICY))) == ["1", EACCES]
+    sandbox(bench, state="absent")
+
+
 def test_what_a_killed_replacement_left_is_cleared(bench):
     old = sandbox(bench, command=IDLE)["container"]["Id"]
     sandbox(bench, name="box.benchlease-new", command=IDLE)

@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
         split = arguments.index("--") if "--" in arguments else len(arguments)
         words = arguments[:split]
         return _main(words, arguments[split + 1 :], entering) or 0
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, EOFError):  # Whoever asked has given up, or is gone.
         return 130
     except BrokenPipeError:  # As in: benchlease log | head
         return 141
@@ -43,14 +43,14 @@ def main(arguments: list[str]) -> int:
 
 
 def _main(words: list[str], command: list[str], entering: dict[str, object]) -> int | None:
-    helper, report, first = Helper(), None, words[0] if words else "help"
+    helper, runner, first = Helper(), None, words[0] if words else "help"
     names_hosts = bool(os.environ.get(HOSTS)) or any(word.startswith("--host") for word in words)
     is_here = bool(entering) or first == "--agent" or not names_hosts
     if is_here and first not in WITHOUT_HELPER and not {"-h", "--help"} & set(words):
         if first in ("run", "shell"):
-            from .runner import continue_in_child
+            from .runner import Runner
 
-            report = continue_in_child()
+            runner = Runner()
         # The helper takes about as long to start as the imports below, so let it start meanwhile.
         helper.start()
     if first == "--agent":
@@ -68,7 +68,7 @@ def _main(words: list[str], command: list[str], entering: dict[str, object]) -> 
     from .arguments import parse
 
     options = parse(words, command)
-    options.report, options.entering = report, entering
+    options.runner, options.entering = runner, entering
     if "hosts" in options and not entering and (names_hosts or _has_token_from_elsewhere(options)):
         from .elsewhere import carry_out
 

@@ -32,18 +32,17 @@ def _note_receipt(receipt: Reply) -> None:
 
 
 def _enter(options: Namespace, helper: Helper) -> Reply:
-    if not options.report:  # It looked like a command for another bench.
-        from .runner import continue_in_child
+    from .runner import Runner
 
-        options.report = continue_in_child()
+    runner = options.runner or Runner()  # There is none yet if it looked like a command for another bench.
     if options.entering:
         receipt = helper.ask("enter", lease=options.entering["lease"], pid=os.getpid())
         receipt["host"] = options.entering["host"]
         receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
     else:
         wish = {**wish_of(options), "token": tokens.read(options, required=tokens.counts(options))}
-        receipt = Wait(helper, options.timeout, output.note).obtain("run", wish)
-    options.report(receipt["lease"]["id"])
+        receipt = Wait(helper, options.timeout, output.note, runner.lifeline).obtain("run", wish)
+    runner.report(receipt["lease"]["id"])
     _note_receipt(receipt)
     if options.admit_login:
         helper.ask("admit", targets=receipt["lease"]["targets"], kind="login", pid=os.getpid())

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import json
 import os
 import sys
 
 from ..errors import BenchleaseError, printable
-from ..kernel import namespaces
 from ..lease import admission, config, containers, durations, hiding, holding, inquiries, taking
 from ..lease.caller import Caller
 from ..lease.desk import Desk
+from ..lease.independence import Independence
 from ..lease.ledger import MAX_HISTORY, Ledger
 
 TYPE_CHECKING = False
@@ -19,6 +18,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ..lease.locations import Places
+
+    # A reply, or what is left to do for one once the ledger is free again.
+    Answer = dict[str, object] | Callable[[], dict[str, object]]
 
 MAX_REQUEST_BYTES = 65536
 MAX_TEXT = 200
@@ -98,7 +100,7 @@ def _text(name: str, value: object) -> str:
     return printable(value.encode(errors="replace").decode())
 
 
-ANSWERS: dict[str, Callable[[Desk, Request], dict[str, object]]] = {
+ANSWERS: dict[str, Callable[[Desk, Request], Answer]] = {
     "run": lambda desk, r: taking.run(desk, r.wish(needs_targets=False), r.text("token")),
     "acquire": lambda desk, r: taking.acquire(desk, r.wish(needs_targets=True), r.ttl(), r.text("token")),
     "claim": lambda desk, r: taking.claim(desk, r.lease(), r.pid(), r.flag("evict"), r.flag("defer")),
@@ -143,20 +145,23 @@ def _read_request(places: Places) -> bytes:
     return data
 
 
+def _answer(places: Places, request: Request) -> Answer:
+    if (verb := request.text("verb")) not in ANSWERS:
+        raise _invalid(f"unknown verb {verb!r}")
+    caller = Caller(int(os.environ.get("SUDO_UID", os.getuid())))
+    if places.is_own:
+        config.load(places)  # Says so if nothing is set up.
+        with Ledger(places) as ledger:
+            return ANSWERS[verb](Desk(ledger, caller), request)
+    with Independence(), Ledger(places, caller.uid) as ledger:
+        return ANSWERS[verb](Desk(ledger, caller), request)
+
+
 def serve(places: Places) -> None:
-    for number in (_signal.SIGTSTP, _signal.SIGTTIN, _signal.SIGTTOU):  # Stopped, it would keep the ledger locked.
-        _signal.signal(number, _signal.SIG_IGN)
     try:
         # Read before locking and write after, so that a slow caller holds up nobody.
-        request = Request(_read_request(places))
-        if (verb := request.text("verb")) not in ANSWERS:
-            raise _invalid(f"unknown verb {verb!r}")
-        if places.is_own:
-            config.load(places)  # Says so if nothing is set up.
-        else:
-            namespaces.join_first_mounts()
-        with Ledger(places) as ledger:
-            reply = ANSWERS[verb](Desk(ledger, Caller(int(os.environ.get("SUDO_UID", os.getuid())))), request)
+        answer = _answer(places, Request(_read_request(places)))
+        reply = answer() if callable(answer) else answer
     except Exception as error:
         reply = {"error": BenchleaseError.of(error).as_dict()}
     sys.stdout.write(json.dumps(reply))

@@ -10,7 +10,6 @@ from ..lease.client import Helper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import NoReturn
 
 JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGCONT, signal.SIGSTOP, signal.SIGKILL}
@@ -19,21 +18,25 @@ AWAITED = signal.valid_signals() - JOB_CONTROL
 SI_KERNEL = 0x80
 
 
-def continue_in_child() -> Callable[[int], object]:
-    """Returns only in the child, which is to enter a lease, report its id to the result, and become the command."""
-    # With SIGCHLD ignored, as a caller may leave it, there would be no status to wait for.
-    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
-    note = os.memfd_create("lease")
-    if child := os.fork():
-        _stand_in_for(child, note)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+class Runner:
+    """Making one forks. It returns only in the child, which is to enter a lease, report it, and become the command."""
 
-    def report(lease_id: int) -> None:
-        signal.signal(signal.SIGCHLD, on_child)
-        os.write(note, b"%d" % lease_id)
+    def __init__(self) -> None:
+        # With SIGCHLD ignored, as a caller may leave it, there would be no status to wait for.
+        self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
+        self._pid, self._note = os.getpid(), os.memfd_create("lease")
+        self.lifeline, held_end = os.pipe()  # It becomes readable when the outer process has died.
+        if child := os.fork():
+            _stand_in_for(child, self._note)
+        os.close(held_end)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    return report
+    def report(self, lease_id: int) -> None:
+        if os.getppid() != self._pid:  # Its user has killed it, and doesn't expect the command to start.
+            raise EOFError
+        signal.signal(signal.SIGCHLD, self._on_child)
+        os.write(self._note, b"%d" % lease_id)
 
 
 def _stand_in_for(child: int, note: int) -> NoReturn:
@@ -44,18 +47,19 @@ def _stand_in_for(child: int, note: int) -> NoReturn:
         pass
     _hang_up_with_ssh()
     status = wait_and_forward(child)
-    # A child that reported no lease has said why, or has died with one that the keeper will end.
-    if lease_id := os.pread(note, 32, 0):
-        _end_lease(helper, int(lease_id))
+    # Also if it has reported none: it may have died just before, or left a cgroup behind.
+    _end_lease(helper, int(os.pread(note, 32, 0) or 0))
     exit_as(status)
 
 
 def _end_lease(helper: Helper, lease_id: int) -> None:
-    for _ in range(2):  # The one that has waited may have been killed. If another fails too, the keeper ends the lease.
+    for _ in range(2):  # The one that has waited may have been killed. If another is too, the keeper ends the lease.
         try:
             notice = helper.ask("reconcile", lease=lease_id)["notice"]
-        except (BenchleaseError, OSError):
-            continue
+        except (BenchleaseError, OSError) as error:
+            if BenchleaseError.of(error).code == "helper_killed":
+                continue
+            return
         if notice:
             from .output import note
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ..lease.state import Mode
 
 Diff = list[dict[str, str]]
+OLDEST_PYTHON_MINOR = 9
 GUARD_ATTACHED = "(attached)\n"
 
 
@@ -80,24 +82,38 @@ def _install(config: Config, force: bool, check_mode: bool, diff: Diff) -> Mode:
         if ledger and not force:
             _refuse_to_disturb_leases(ledger, config)
 
-        release = Release()
-        if _differs(diff, release.path, release.present(), release.wanted()) and not check_mode:
-            release.write()
-        entries = manifest.entries(config, release.path)
-        outdated = [entry for entry in entries if _differs(diff, entry.path, files.present(entry.path), entry.wanted())]
-        unwanted = _to_remove(diff, sorted(set(manifest.exemptions()) - {entry.path for entry in entries}))
+        touched = _converge_files(config, check_mode, diff)
         if ledger and not check_mode:
-            for entry in outdated:
-                entry.write()
-            _remove(unwanted)
-            _reload([*(entry.path for entry in outdated), *unwanted])
             mode = reconcile(ledger, config).mode
 
     _refuse_if_required(mode, config)
-    if not check_mode and any(entry.path in (manifest.UNIT, manifest.UNIT_LINK) for entry in outdated):
-        files.run("systemctl", "restart", os.path.basename(manifest.UNIT))  # Only now, since it needs the ledger.
+    if touched and not check_mode:
+        if manifest.UNIT in touched or manifest.UNIT_LINK in touched:
+            files.run("systemctl", "start", os.path.basename(manifest.UNIT))  # Only now, since it needs the ledger.
+        files.remove(manifest.UNFINISHED.path)
     _differs(diff, "guard", GUARD_ATTACHED * was_attached, GUARD_ATTACHED * bool(mode.variant))
     return mode
+
+
+def _converge_files(config: Config, check_mode: bool, diff: Diff) -> list[str]:
+    """Returns the paths that it changes, or that a run which was cut short may have."""
+    release = Release()
+    was_cut_short = bool(_to_remove(diff, [manifest.UNFINISHED.path]))
+    has_code_to_write = _differs(diff, release.path, release.present(), release.wanted()) or was_cut_short
+    entries = manifest.entries(config, release.path)
+    outdated = [entry for entry in entries if _differs(diff, entry.path, files.present(entry.path), entry.wanted())]
+    unwanted = _to_remove(diff, sorted(set(manifest.exemptions()) - {entry.path for entry in entries}))
+    touched = [*(entry.path for entry in (entries if was_cut_short else outdated)), *unwanted]
+    touched += [release.path] * has_code_to_write
+    if touched and not check_mode:
+        manifest.UNFINISHED.write()
+        if has_code_to_write:
+            release.write()
+        for entry in outdated:
+            entry.write()
+        _remove(unwanted)
+        _reload(touched)
+    return touched
 
 
 def _refuse_if_required(mode: Mode, config: Config) -> None:
@@ -146,6 +162,9 @@ def _check_prerequisites() -> None:
             raise BenchleaseError(
                 "missing_dependency", f"leases need {name}, and {path} is missing", f"Install {name} on the bench."
             )
+    if (minor := re.search(r"3\.(\d+)$", os.path.realpath(manifest.PYTHON))) and int(minor[1]) < OLDEST_PYTHON_MINOR:
+        message = f"leases need Python 3.{OLDEST_PYTHON_MINOR} as {manifest.PYTHON}, which is 3.{minor[1]}"
+        raise BenchleaseError("missing_dependency", message, "Upgrade the bench's distribution.")
 
 
 def _check_gpus(config: Config) -> None:
@@ -170,6 +189,7 @@ def _inspect_guard(config: Config) -> tuple[bool, Mode]:
 
 def _refuse_to_disturb_leases(ledger: Ledger, config: Config) -> None:
     for lease in ledger.leases():
+        terms.follow_clock(ledger, lease)
         if lease.wants or lease.ending or terms.has_run_out(lease):
             continue
         if lapse := terms.lapse(lease, config):

@@ -6,6 +6,7 @@ import os
 import stat
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import BenchleaseError
@@ -105,7 +106,7 @@ def remove_if_empty(directory: str) -> None:
 
 
 def remove(path: str) -> None:
-    if os.path.lexists(path):
+    with suppress(FileNotFoundError):
         os.unlink(path)
 
 

@@ -86,6 +86,8 @@ def _sudoers(config: Config) -> File:
 
 
 STATE_DIRECTORY = Directory(SYSTEM.state, 0o700)
+# Stands from a run's first change to its last step, since no file shows whether it was compiled or reloaded.
+UNFINISHED = File(f"{SYSTEM.state}/unfinished", "A run of the role was cut short. The next one finishes it.\n")
 
 
 def config_file(path: str, config: Config) -> File:
@@ -101,9 +103,9 @@ def entries(config: Config, release: str) -> list[File | Link | Directory]:
     """In an order that leaves a working bench after each. `release` is the directory with the code."""
     return [
         Directory(locations.LIBRARY, 0o755),
-        config_file(SYSTEM.config, config),
         _launcher(locations.HELPER, release, "helper"),
         _launcher(locations.COMMAND, release, "command"),
+        config_file(SYSTEM.config, config),  # Only now, since the last release may not know its version.
         File(UNIT, UNIT_TEXT),
         Link(UNIT_LINK, UNIT),
         File(UDEV_RULE, UDEV_TEXT),

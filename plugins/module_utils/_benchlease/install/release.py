@@ -36,8 +36,8 @@ class Release:
         files.run(PYTHON, "-I", "-m", "compileall", "-q", "-f", self.path)
 
     def _remove_old_releases(self) -> None:
-        """The one in use stays, for the commands that are starting just now."""
-        in_use = files.present(locations.HELPER)
+        """What is in use stays, for the commands that are starting just now."""
+        in_use = files.present(locations.HELPER) + files.present(locations.COMMAND)
         for entry in os.scandir(locations.LIBRARY) if os.path.isdir(locations.LIBRARY) else ():
             if entry.is_dir(follow_symlinks=False) and entry.path != self.path and entry.path not in in_use:
                 shutil.rmtree(entry.path)

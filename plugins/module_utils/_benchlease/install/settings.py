@@ -12,6 +12,7 @@ from ..cdi.names import checked_ids
 from ..errors import BenchleaseError
 from ..kernel import cgroup
 from ..lease import config, durations
+from ..lease.guard import MAX_NODES
 from ..lease.targets import node_of
 
 if TYPE_CHECKING:
@@ -171,6 +172,8 @@ def checked_config(given: dict[str, Any]) -> Config:
             raise _invalid("targets", f"{spellings[name.lower()]} and {name} differ only in case", "Rename one.")
         spellings[name.lower()] = name
         targets[name] = _target(f"targets.{name}", value)
+    if len({thing for target in targets.values() for thing in (*target["devices"], *target["ports"])}) > MAX_NODES:
+        raise _invalid("targets", f"they have more than {MAX_NODES} nodes and ports", "The guard can't hold more.")
     return {
         "version": config.VERSION,
         "users": _accounts("users", options["users"]),

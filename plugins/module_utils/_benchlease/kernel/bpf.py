@@ -36,16 +36,18 @@ BPF_DEVCG_DEV_BLOCK = 1
 BPF_DEVCG_DEV_CHAR = 2
 BPF_PSEUDO_MAP_FD = 1
 MAX_USED_MAPS = 64
+LOAD_ATTEMPTS = 5
 
 _buffer = ctypes.create_string_buffer
+# For a 32-bit system, as Raspberry Pi OS can be, a 64-bit kernel has other calls at these numbers.
+_NUMBER = SYS_BPF.get(os.uname().machine) if struct.calcsize("P") == 8 else None
 
 
 def _bpf(command: int, layout: str, *fields: object) -> int:
-    number = SYS_BPF.get(os.uname().machine)
-    if number is None:
-        raise OSError(errno.ENOSYS, f"the number of bpf(2) on {os.uname().machine} isn't known")
+    if _NUMBER is None:
+        raise OSError(errno.ENOSYS, f"it needs a 64-bit system on {', '.join(SYS_BPF)}")
     attr = struct.pack(layout, *(ctypes.addressof(f) if isinstance(f, ctypes.Array) else f for f in fields))
-    return libc.call("syscall", number, command, _buffer(attr), len(attr))
+    return libc.call("syscall", _NUMBER, command, _buffer(attr), len(attr))
 
 
 def map_create(name: str, map_type: int, key_size: int, value_size: int, max_entries: int, flags: int) -> int:
@@ -91,8 +93,13 @@ def map_fd_instruction(ld_imm64: bytes, map_fd: int) -> bytes:
 
 def prog_load(name: str, prog_type: int, attach_type: int, instructions: bytes) -> int:
     code, licence = _buffer(instructions), _buffer(b"GPL v3")
-    count = len(instructions) // 8
-    return _bpf(BPF_PROG_LOAD, "=IIQQ24x16s4xI", prog_type, count, code, licence, name.encode(), attach_type)
+    request = "=IIQQ24x16s4xI", prog_type, len(instructions) // 8, code, licence, name.encode(), attach_type
+    for _ in range(LOAD_ATTEMPTS - 1):
+        try:
+            return _bpf(BPF_PROG_LOAD, *request)
+        except BlockingIOError:  # A signal has interrupted the verifier.
+            continue
+    return _bpf(BPF_PROG_LOAD, *request)
 
 
 def link_create(prog_fd: int, cgroup_fd: int, attach_type: int) -> int:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 import time
 
 from ..errors import BenchleaseError
 from . import procfs
 
+MOST_LISTED = 10_000
 SIGKILL = 9  # Importing `signal` would slow every call of the helper.
 
 
@@ -64,15 +66,34 @@ def is_populated(directory: str) -> bool:
         return False
 
 
-def subtree(directory: str) -> list[str]:
-    return [path for path, _, _ in os.walk(directory, topdown=False)]
+def subtree(directory: str, most: int = MOST_LISTED) -> list[str]:
+    """Parents first. A user can make cgroups without end, so only the `most` that are nearest."""
+    found, pending = [], [directory]
+    for path in pending:
+        try:
+            with os.scandir(path) as entries:
+                pending += [entry.path for entry in entries if entry.is_dir()][: most - len(pending)]
+        except OSError:  # It has just gone, or its path is too long.
+            continue
+        found.append(path)
+    return found
+
+
+def is_delegated(directory: str) -> bool:
+    """Whether someone other than root owns it or a cgroup above, and so can freeze or starve it."""
+    root = mount_point()
+    while directory not in ("/", root):
+        if os.stat(directory).st_uid:
+            return True
+        directory = os.path.dirname(directory)
+    return False
 
 
 def _kill(directory: str) -> None:
     if os.path.exists(f"{directory}/cgroup.kill"):
         _write(f"{directory}/cgroup.kill", 1)
         return
-    for path in subtree(directory):  # Kernels before 5.14.
+    for path in subtree(directory, sys.maxsize):  # Kernels before 5.14.
         for pid in procfs.read(f"{path}/cgroup.procs").split():
             os.kill(int(pid), SIGKILL)
 
@@ -88,7 +109,7 @@ def destroy(directory: str, seconds: float) -> bool:
                 _kill(directory)
                 time.sleep(0.002)
             else:
-                for path in subtree(directory):
+                for path in reversed(subtree(directory, sys.maxsize)):
                     os.rmdir(path)
         except OSError as error:
             # Processes come and go, and systemd removes empty cgroups too.

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .desk import Desk
 
-MAX_ADMITTED = 64
+MAX_ADMITTED = 64  # For each user.
 
 
 def admit(desk: Desk, targets: list[str], token: str, kind: str, name: str, pid: int) -> dict[str, object]:
@@ -32,8 +32,9 @@ def admit(desk: Desk, targets: list[str], token: str, kind: str, name: str, pid:
     admitted = {
         path: title for path, title in lease.admitted.items() if os.path.isdir(path) or path.endswith(".service")
     }
-    if len(admitted) >= MAX_ADMITTED:
-        raise BenchleaseError("invalid_request", f"the lease has admitted {MAX_ADMITTED} already", "Stop some first.")
+    others = (other for other in desk.state.held if other.uid == lease.uid and other is not lease)
+    if len(admitted) + sum(len(other.admitted) for other in others) >= MAX_ADMITTED:
+        raise BenchleaseError("invalid_request", f"your leases have admitted {MAX_ADMITTED}", "Stop some first.")
     desk.ledger.update(lease, admitted={**admitted, directory: what})
     desk.ledger.record("admitted", lease.targets, desk.caller.name, what, lease)
     desk.reconcile()

@@ -33,6 +33,8 @@ class Helper:
         # The request goes on stdin, because arguments show in ps and in sudo's log.
         status, output, errors = process.communicate(json.dumps({"verb": verb, **fields}).encode())
         if status < 0 or status > 128:
+            if verb != "reconcile":  # What it left half done shouldn't wait for the bench's next command.
+                self.try_to_ask("reconcile")
             message = f"this bench's helper was killed by signal {abs(status) % 128}"
             raise BenchleaseError("helper_killed", message, "Try again. See: benchlease status")
         if status:

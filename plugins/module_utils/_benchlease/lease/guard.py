@@ -5,12 +5,12 @@ Only the links are pinned. The programs and their maps are reached through them,
 
 from __future__ import annotations
 
+import errno
 import os
 import struct
-import time
 
 from ..errors import BenchleaseError, printable
-from ..kernel import bpf, cgroup
+from ..kernel import bpf, cgroup, clock
 from . import guard_program, locations
 
 TYPE_CHECKING = False
@@ -33,6 +33,7 @@ NEEDS = "It needs Linux 5.10 or later, cgroup v2 and a bpffs at /sys/fs/bpf."
 DRAFT_PIN = f"{locations.GUARD_PIN}_new"
 # In place of a lease's id. See bpf/guard.c for the first two; the last is the holder of a node that admits nobody.
 EXEMPT, UNLEASED, NOBODY = 0, 2**64 - 2, 2**64 - 1
+MAX_NODES = guard_program.MAPS["nodes"][3]
 FIRST_NETWORK = 2**64 - 1
 NODE_TYPES = (bpf.BPF_DEVCG_DEV_CHAR, bpf.BPF_DEVCG_DEV_BLOCK, 3)  # By a node's kind.
 
@@ -43,16 +44,21 @@ class Denial:
         nanoseconds, self.count, self.pid = struct.unpack("=QII", value)
         self.node: Node = NODE_TYPES.index(kind), major, minor
         self.name = printable(os.fsdecode(name.partition(b"\0")[0]))
-        self.time = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + nanoseconds / 1e9
+        self.time = clock.boot_time() + nanoseconds / 1e9
 
 
 def _pins(config: Config) -> list[str]:
     return list(HOOKS) if any(target["ports"] for target in config["targets"].values()) else [locations.GUARD_PIN]
 
 
+def _node_entries(holders: dict[Node, int]) -> dict[bytes, bytes]:
+    return {struct.pack("=III", NODE_TYPES[n[0]], *n[1:]): struct.pack("=Q", lease) for n, lease in holders.items()}
+
+
 class Guard:
     def __init__(self) -> None:
         self.variant = ""
+        self.overflow = ""  # What didn't fit into a map.
         self._programs: dict[str, int] = {}
         self._maps: dict[str, int] = {}
 
@@ -65,7 +71,9 @@ class Guard:
             guard._maps = {name: bpf.map_create(name, *shape) for name, shape in guard_program.MAPS.items()}
             try:
                 guard._load_programs(best, _pins(config))
-            except OSError:
+            except OSError as refusal:
+                if refusal.errno != errno.EINVAL:  # Which is the verifier's word for a helper that it doesn't have.
+                    raise
                 guard._load_programs(fallback, _pins(config))
         except OSError as error:
             raise unavailable(f"Linux {os.uname().release} refuses to load it ({error.strerror})") from None
@@ -84,16 +92,15 @@ class Guard:
     @classmethod
     def attached(cls, config: Config) -> Guard | None:
         """This release's guard, if the kernel says that all of it is attached where it should be."""
-        if list(filter(os.path.exists, HOOKS)) != _pins(config):
+        if list(filter(os.path.exists, (*HOOKS, DRAFT_PIN))) != _pins(config):
             return None
         guard, map_ids = cls(), set[int]()
         try:
             if all(guard._open(pin, config["attach_cgroup"], map_ids) for pin in _pins(config)):
                 maps = list(map(bpf.map_get_fd_by_id, map_ids))
                 guard._maps = {bpf.map_name(descriptor): descriptor for descriptor in maps}
-                if len(guard._maps) == len(
-                    maps
-                ):  # Or else a swap was cut short, and the programs differ in their maps.
+                # Or else a swap was cut short, and the programs differ in their maps.
+                if len(guard._maps) == len(maps):
                     return guard
         except OSError:
             pass
@@ -136,11 +143,15 @@ class Guard:
         _remove_link(pin)
         os.rename(DRAFT_PIN, pin)
 
-    def enforce(self, holders: dict[Node, int], members: set[tuple[int, int]]) -> None:
-        """Make the maps say which lease holds each node, and which cgroups belong to each lease."""
+    def enforce(self, holders: dict[Node, int], members: list[tuple[int, int]]) -> None:
+        """Make the maps say which lease holds each node, and which cgroups belong to each. The oldest come first."""
         self._fill("members", {struct.pack("=QQ", *member): b"\1" for member in members})
-        nodes = {(NODE_TYPES[kind], major, minor): lease for (kind, major, minor), lease in holders.items()}
-        self._fill("nodes", {struct.pack("=III", *node): struct.pack("=Q", lease) for node, lease in nodes.items()})
+        self._fill("nodes", _node_entries(holders))
+
+    def close_free(self, nodes: list[Node]) -> None:
+        """To everyone. Those that a lease holds stay as they are."""
+        held = {key: lease for key, lease in self._items("nodes").items() if lease != struct.pack("=Q", UNLEASED)}
+        self._fill("nodes", {**held, **_node_entries(dict.fromkeys(nodes, NOBODY)), **held})
 
     def set_addresses(self, network_cookie: int | None, addresses: set[bytes]) -> None:
         """Those on which the ports are the bench's."""
@@ -155,7 +166,10 @@ class Guard:
         return bpf.map_items(self._maps[name], key_size, value_size, entries)
 
     def _fill(self, name: str, wanted: dict[bytes, bytes]) -> None:
-        present = self._items(name)
+        present, room = self._items(name), guard_program.MAPS[name][3]
+        if len(wanted) > room:
+            self.overflow = f"{len(wanted)} {name}, and has room for {room}"
+            wanted = dict(list(wanted.items())[:room])
         for key in present.keys() - wanted.keys():
             bpf.map_delete(self._maps[name], key)
         for key, value in wanted.items() - present.items():

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .ledger import Lease, Run
 
 MAX_RUNS = 64
+MAX_USERS_RUNS = 1024
 EVICTION_ROUNDS = 3  # An opener may have forked meanwhile.
 LOCK_SECONDS = 20
 
@@ -49,13 +50,16 @@ def enter(desk: Desk, lease: Lease, command: str) -> dict[str, object]:
     desk.refuse_unless_enforced()
     with _entry(desk, lease, command):
         desk.reconcile()
+        desk.refuse_unless_enforced()
     return desk.receipt(lease)
 
 
 def _entry(desk: Desk, lease: Lease, command: str) -> Entry:
     if len(lease.runs) >= MAX_RUNS:
         raise BenchleaseError("busy", f"{MAX_RUNS} commands run in this lease already", "Let some end first.")
-    entry = Entry(desk.state, lease, command, desk.ledger.places.is_own)
+    if sum(len(other.runs) for other in desk.state.leases if other.uid == lease.uid) >= MAX_USERS_RUNS:
+        raise BenchleaseError("busy", f"{MAX_USERS_RUNS} commands of yours run in leases", "Let some end first.")
+    entry = Entry(desk.state, lease, command, desk.ledger.places)
     desk.ledger.add_run(lease, entry.run)
     return entry
 

@@ -16,6 +16,7 @@ from . import locations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
     from .desk import Desk
@@ -27,7 +28,8 @@ def _impossible(reason: str) -> BenchleaseError:
     return BenchleaseError("cannot_hide", reason, "Select the cable, as with --busdev-num $BENCHLEASE_BUSDEV.")
 
 
-def relaunch(desk: Desk, pid: int, address: str) -> dict[str, object]:
+def relaunch(desk: Desk, pid: int, address: str) -> Callable[[], dict[str, object]]:
+    """The rest happens within the caller's reach, so it mustn't hold the ledger."""
     client, hardware = desk.caller.own_ancestor(pid), desk.state.hardware
     home = next(
         (run.cgroup for x in desk.state.held for run in x.runs if run.command == client and run.cgroup_id), None
@@ -41,7 +43,10 @@ def relaunch(desk: Desk, pid: int, address: str) -> dict[str, object]:
     names = [name for lease in enclosing for name in desk.state.targets_of(lease)]
     hidden, shown = hardware.other_cables(names), [cable["port"] for name in names for cable in hardware.cables(name)]
     directories = {os.path.realpath(f"{usb.DEVICES}/{port}"): port in hidden for port in (*hidden, *shown)}
+    return lambda: _start_stub(client, home, directories, address)
 
+
+def _start_stub(client: str, home: str, directories: dict[str, bool], address: str) -> dict[str, object]:
     failure, failure_feed = os.pipe()
     if not (child := os.fork()):
         try:

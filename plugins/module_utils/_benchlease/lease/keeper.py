@@ -8,7 +8,7 @@ import os
 import select
 import time
 
-from ..kernel import cgroup, procfs
+from ..kernel import cgroup, clock, procfs
 from ..kernel.network import AddressWatch
 from . import locks
 from .keepers import ADDRESSES, Keepers
@@ -35,7 +35,7 @@ def keep(places: Places, lease_id: int) -> None:
     except (FileNotFoundError, BlockingIOError):  # The lease is over already, or has a keeper.
         return
     held: dict[str, int | None] = {}
-    addresses = AddressWatch()
+    addresses, boot_time = AddressWatch(), clock.boot_time()
     while order := keepers.read_order(lease_id):
         deadline, watched, targets = order
         _unlock(held, keep=targets)  # A sandbox may give up some of its targets.
@@ -43,7 +43,8 @@ def keep(places: Places, lease_id: int) -> None:
         sleep = LONGEST_SLEEP if all(held.values()) else 0.05
         if deadline is not None:
             sleep = min(sleep, deadline - time.time())
-        is_due = sleep <= 0 or (ADDRESSES in watched and addresses.have_changed())
+        boot_time += (jump := clock.jump_since(boot_time))
+        is_due = sleep <= 0 or bool(jump) or (ADDRESSES in watched and addresses.have_changed())
         if not is_due and all(map(_lives, watched)):
             _wait(bell, watched, sleep, addresses.descriptors if ADDRESSES in watched else ())
         elif is_due or not _wait(bell, [], RUNNERS_TURN if all(map(_lives, watched[::2])) else 0):

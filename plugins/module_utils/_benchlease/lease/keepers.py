@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import time
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
     Order = tuple[float | None, list[str], list[str]]
 
+FIRST_ATTEMPTS = 5
 ADDRESSES = "addresses"  # Reconcile whenever the bench's own change.
 
 
@@ -89,8 +91,11 @@ class Keepers:
             *("/usr/bin/systemd-run", "--quiet", "--no-block", "--collect", "--property=Restart=on-failure"),
             *(f"--unit=benchlease-keeper-{lease_id}", f"--description=Keeper of benchlease lease {lease_id}"),
         ]
-        status, _, errors = spawn.Process([*command, *keeper], self._places.environment).communicate()
-        # A later attempt fails, harmlessly, while the keeper is still starting.
-        if status and is_first:
-            hint = "Leases need systemd as PID 1."
-            raise BenchleaseError("keeper_failed", f"systemd-run can't start the lease's keeper: {errors}", hint)
+        for attempt in range(FIRST_ATTEMPTS):
+            time.sleep(0.1 * attempt)  # After a new ledger, the last keeper of this number may still be ending.
+            status, _, errors = spawn.Process([*command, *keeper], self._places.environment).communicate()
+            # A later start fails, harmlessly, while the keeper is still starting.
+            if not (status and is_first):
+                return
+        hint = "Leases need systemd as PID 1."
+        raise BenchleaseError("keeper_failed", f"systemd-run can't start the lease's keeper: {errors}", hint)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
-import os
 import sqlite3
 import time
 
 from ..errors import BenchleaseError
-from . import schema
+from ..kernel import clock, procfs
+from . import schema, turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +18,15 @@ if TYPE_CHECKING:
 
     Row = dict[str, Any]
 
-LOCK_SECONDS = 30
 MAX_HISTORY = 100_000
+MAX_BYTES = 64 << 20
+PAGE_COUNTS = ("page_count", "freelist_count", "page_size")
+UNWRITABLE = "Make room on its disk, or mend that. Until then, no lease can begin or end."
+DAMAGED = "Every target stays closed until root moves the file away, which forgets all leases."
+
+
+def clock_now() -> Row:
+    return {procfs.boot_id(): clock.boot_time()}
 
 
 class Run:
@@ -61,6 +67,7 @@ class Lease:
         self.cables: Row = json.loads(row["cables"])  # By boot, where each was last seen.
         self.admitted: dict[str, str] = json.loads(row["admitted"])  # By cgroup, what it is.
         self.sandbox: dict[str, str] = json.loads(row["sandbox"])  # Empty unless a container holds it.
+        self.clock: Row = json.loads(row["clock"])  # By boot, when that was on the clock that its times are by.
         self.ending = bool(row["ending"])
         self.runs: list[Run] = []
 
@@ -72,42 +79,32 @@ class Lease:
 class Ledger:
     """Changes last from `commit` on."""
 
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, for_uid: int | None = None) -> None:
         self.places = places
-        self._lock = _lock_directory(places.state)
-        self._db = sqlite3.connect(places.ledger)
-        self._db.row_factory = sqlite3.Row
+        self._turn = turns.take(places.state, for_uid)
+        self._connection: sqlite3.Connection | None = None
         self._news: list[Row] = []
 
     def __enter__(self) -> Ledger:
-        try:
-            self._migrate()
-        except BaseException as error:
-            self.__exit__(type(error), error)
-            raise
         return self
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
-        self._db.close()
-        os.close(self._lock)
+        self.roll_back()
+        turns.give_up(self._turn)
         if isinstance(error, sqlite3.DatabaseError):
-            raise BenchleaseError(
-                "ledger_error",
-                f"{self.places.ledger}: {error}",
-                "Check the disk. If the file is damaged, root can move it away, which forgets every lease.",
-            )
+            is_damaged = not isinstance(error, sqlite3.OperationalError) or "no such" in str(error)
+            hint = DAMAGED if is_damaged else UNWRITABLE
+            raise BenchleaseError("ledger_error", f"{self.places.ledger}: {error}", hint)
 
-    def _migrate(self) -> None:
-        """It too lasts only from `commit` on, so that check mode leaves an earlier release's ledger as it is."""
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > schema.VERSION:
-            raise BenchleaseError(
-                "ledger_error",
-                f"{self.places.ledger} has version {version}, and this release reads up to {schema.VERSION}",
-                "Install the newer release of benchlease.confine again.",
-            )
-        if version < schema.VERSION:
-            self._db.executescript(f"BEGIN; {''.join(schema.STEPS[version:])} PRAGMA user_version = {schema.VERSION};")
+    @property
+    def _db(self) -> sqlite3.Connection:
+        self._connection = self._connection or schema.connect(self.places.ledger)
+        return self._connection
+
+    def roll_back(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection, self._news = None, []
 
     def _insert(self, table: str, **fields: object) -> int:
         statement = f"INSERT INTO {table} ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
@@ -115,19 +112,24 @@ class Ledger:
 
     def leases(self) -> list[Lease]:
         """Oldest first, the waiting ones included."""
-        leases = {row["id"]: Lease(row) for row in self._db.execute("SELECT * FROM leases ORDER BY id")}
-        for *run, lease_id in self._db.execute("SELECT * FROM runs"):
-            leases[lease_id].runs.append(Run(*run))
+        try:
+            leases = {row["id"]: Lease(row) for row in self._db.execute("SELECT * FROM leases ORDER BY id")}
+            for *run, lease_id in self._db.execute("SELECT * FROM runs"):
+                leases[lease_id].runs.append(Run(*run))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise sqlite3.DatabaseError(f"a lease in it makes no sense ({error})") from None
         return list(leases.values())
 
     def add_lease(self, targets: list[str], **fields: object) -> Lease:
-        added = self._insert("leases", targets=targets, started=time.time(), **fields)
+        added = self._insert("leases", targets=targets, started=time.time(), clock=clock_now(), **fields)
         return Lease(self._db.execute("SELECT * FROM leases WHERE id = ?", (added,)).fetchone())
 
-    def update(self, lease: Lease, **fields: object) -> None:
+    def update(self, lease: Lease, **fields: object) -> bool:
+        """False if it was never committed, and has been rolled back."""
         vars(lease).update(fields)
         assignments = ", ".join(f"{name} = ?" for name in fields)
-        self._db.execute(f"UPDATE leases SET {assignments} WHERE id = ?", (*_stored(fields), lease.id))
+        statement = f"UPDATE leases SET {assignments} WHERE id = ?"
+        return self._db.execute(statement, (*_stored(fields), lease.id)).rowcount > 0
 
     def add_run(self, lease: Lease, run: Run) -> None:
         self._insert("runs", lease=lease.id, **vars(run))
@@ -135,8 +137,7 @@ class Ledger:
 
     def end(self, lease: Lease, event: str, actor: str = "", detail: str = "") -> None:
         """The lease keeps its targets until reconcile has stopped its processes."""
-        if not lease.ending:
-            self.update(lease, ending=True)
+        if not lease.ending and self.update(lease, ending=True):
             self.record(event, lease.targets, actor, detail, lease)
 
     def remove_run(self, lease: Lease, run: Run) -> None:
@@ -164,6 +165,13 @@ class Ledger:
         newest = self._insert("history", **fields)
         self._news.append(fields)
         self._db.execute("DELETE FROM history WHERE id <= ?", (newest - MAX_HISTORY,))
+        oldest = "DELETE FROM history WHERE id = (SELECT min(id) FROM history) AND id < ?"
+        while self._size() > MAX_BYTES and self._db.execute(oldest, (newest,)).rowcount:
+            pass
+
+    def _size(self) -> int:
+        pages, free, size = (self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in PAGE_COUNTS)
+        return int((pages - free) * size)
 
     def history(self, targets: list[str], user: str, limit: int) -> list[Row]:
         """The latest entries, oldest first. No `targets`, and no `user`, each mean any."""
@@ -188,21 +196,3 @@ def _stored(fields: Row) -> list[object]:
     return [
         " ".join(v) if isinstance(v, list) else json.dumps(v) if isinstance(v, dict) else v for v in fields.values()
     ]
-
-
-def _lock_directory(path: str) -> int:
-    """Only its owner can open the directory, so no other user can sit on this lock."""
-    descriptor = os.open(path, os.O_RDONLY)
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return descriptor
-        except BlockingIOError:
-            time.sleep(0.003)
-    os.close(descriptor)
-    raise BenchleaseError(
-        "ledger_error",
-        f"another process has kept the ledger locked for {LOCK_SECONDS} s",
-        f"Root can find it with: fuser -v {path}",
-    )

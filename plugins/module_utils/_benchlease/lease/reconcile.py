@@ -3,44 +3,81 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 
+from ..errors import BenchleaseError
 from ..kernel import cgroup, procfs
-from . import bells, enforcement, own_spec, queue, slices, terms
+from . import bells, enforcement, entry, own_spec, queue, slices, terms
 from .keepers import Keepers
 from .state import BenchState
+from .targets import Hardware
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .config import Config
     from .ledger import Lease, Ledger, Run
+    from .targets import Sightings
 
 STOP_SECONDS = 2
 
 
 def reconcile(ledger: Ledger, config: Config) -> BenchState:
     places, keepers = ledger.places, Keepers(ledger.places)
-    leases = [lease for lease in ledger.leases() if _still_stands(ledger, config, lease)]
-    has_work = bool(leases) or any(target["require_lease"] for target in config["targets"].values())
-    if has_work:
-        keepers.prepare()  # From here on udev reports new nodes, so none slips between this look and the next.
-    state = BenchState(ledger, config, leases)
-    for lease in state.held:
-        _follow_cables(ledger, state, lease)
-    _serve_queue(ledger, state)
-    ledger.commit()
-
+    try:
+        state, has_work = _settle(ledger, config)
+    except (sqlite3.DatabaseError, BenchleaseError):
+        if not places.is_own:
+            _guard_without_writing(ledger, config)
+        raise
+    leases = state.leases
     state.mode = enforcement.NOT_INSTALLED if places.is_own else enforcement.enforce(state, config)
     bells.converge(places, {lease: state.obstacles[lease.id] for lease in leases if lease.id in state.obstacles})
     keepers.converge({lease.id: terms.order(lease, config) for lease in leases}, keep_directory=has_work)
     if not places.is_own:
+        entry.remove_abandoned(places, leases)
         own_spec.publish(config, state.hardware)
     return state
 
 
+def _settle(ledger: Ledger, config: Config) -> tuple[BenchState, bool]:
+    """Bring the ledger up to date. Also says whether there is anything to guard."""
+    leases = [lease for lease in ledger.leases() if _still_stands(ledger, config, lease)]
+    has_work = bool(leases) or any(target["require_lease"] for target in config["targets"].values())
+    if has_work:
+        Keepers(ledger.places).prepare()  # From here on udev reports new nodes, so none slips between two looks.
+    state = BenchState(ledger, config, leases)
+    for lease in state.held:
+        if (cables := _sightings(state, lease)) != lease.cables:
+            ledger.update(lease, cables=cables)
+    _serve_queue(ledger, state)
+    ledger.commit()
+    return state, has_work
+
+
+def _guard_without_writing(ledger: Ledger, config: Config) -> None:
+    """A cable may be replugged, or the bench rebooted, while the disk is full or the ledger damaged."""
+    ledger.roll_back()
+    Keepers(ledger.places).prepare()
+    try:
+        state = BenchState(ledger, config, ledger.leases())
+    except (sqlite3.DatabaseError, BenchleaseError):
+        enforcement.close_everything(Hardware(config, ledger.places.state), config)
+        return
+    for lease in state.held:
+        _sightings(state, lease)
+        lease.runs = list(filter(_has_its_cgroup, lease.runs))
+    enforcement.enforce(state, config)
+
+
+def _has_its_cgroup(run: Run) -> bool:
+    return run.boot == procfs.boot_id() and (not run.cgroup_id or cgroup.id_of(run.cgroup) == run.cgroup_id)
+
+
 def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
     """Clear away the parts of a lease that are over, and the lease itself once nothing of it runs."""
+    terms.follow_clock(ledger, lease)
     for run in list(lease.runs):
-        if run.boot != procfs.boot_id() or (run.cgroup_id and cgroup.id_of(run.cgroup) != run.cgroup_id):
+        if not _has_its_cgroup(run):
             ledger.remove_run(lease, run)
 
     if lease.sandbox and not lease.ending:
@@ -68,12 +105,11 @@ def _stop(run: Run) -> bool:
     return cgroup.destroy(run.cgroup, STOP_SECONDS)
 
 
-def _follow_cables(ledger: Ledger, state: BenchState, lease: Lease) -> None:
-    """Ports are numbered anew at each boot."""
+def _sightings(state: BenchState, lease: Lease) -> dict[str, Sightings]:
+    """Has the hardware follow the lease's cables. Ports are numbered anew at each boot."""
     boot = procfs.boot_id()
     sightings = state.hardware.follow(state.targets_of(lease), lease.cables.get(boot, {}))
-    if (cables := ({boot: sightings} if sightings else {})) != lease.cables:
-        ledger.update(lease, cables=cables)
+    return {boot: sightings} if sightings else {}
 
 
 def _serve_queue(ledger: Ledger, state: BenchState) -> None:

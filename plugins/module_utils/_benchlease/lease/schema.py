@@ -1,6 +1,11 @@
-"""The ledger's tables. A new ledger goes through every step too."""
+"""The ledger's tables, and opening a file of any version. A new one goes through every step too."""
 
 from __future__ import annotations
+
+import os
+import sqlite3
+
+from ..errors import BenchleaseError
 
 # The step at index N takes a ledger from version N to the next.
 STEPS = (
@@ -56,5 +61,43 @@ STEPS = (
     ALTER TABLE leases ADD admitted TEXT NOT NULL DEFAULT '{}';
     ALTER TABLE leases ADD sandbox TEXT NOT NULL DEFAULT '{}';
     """,
+    "ALTER TABLE leases ADD clock TEXT NOT NULL DEFAULT '{}';",
 )
 VERSION = len(STEPS)
+
+
+def connect(path: str) -> sqlite3.Connection:
+    """A migration lasts only from a commit on, so that check mode leaves an earlier release's ledger as it is."""
+    if not os.path.lexists(path):
+        _create(path)
+    db = sqlite3.connect(path)
+    db.row_factory = sqlite3.Row
+    try:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version < 1:
+            raise sqlite3.DatabaseError("it has been emptied")
+        if version > VERSION:
+            message = f"{path} has version {version}, and this release reads up to {VERSION}"
+            raise BenchleaseError("ledger_error", message, "Install the newer release of benchlease.confine again.")
+        if version < VERSION:
+            db.executescript(_steps_from(version))
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _steps_from(version: int) -> str:
+    return f"BEGIN; {''.join(STEPS[version:])} PRAGMA user_version = {VERSION};"
+
+
+def _create(path: str) -> None:
+    """Whole or not at all, so that an empty file is known to be a damaged one."""
+    for leftover in filter(os.path.lexists, (f"{path}.draft", f"{path}.draft-journal", f"{path}-journal")):
+        os.unlink(leftover)
+    db = sqlite3.connect(f"{path}.draft")
+    try:
+        db.executescript(f"{_steps_from(0)} COMMIT;")
+    finally:
+        db.close()
+    os.rename(f"{path}.draft", path)

@@ -34,8 +34,8 @@ DEFAULT_TTL = 3600
 TOKEN_DIGITS = 32
 MAX_PRIORITY = 100
 MAX_WAITING = 64  # For each user, since each has a keeper.
-# How often a waiting client asks unprompted. Nobody rings when another user's flock comes free.
-POLL_SECONDS, OWN_POLL_SECONDS = 60, 0.5
+# How often a waiting client asks unprompted. Nobody rings if a helper is killed, or another user's flock comes free.
+POLL_SECONDS, OWN_POLL_SECONDS = queue.CLAIM_SECONDS / 2, 0.5
 
 
 def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:

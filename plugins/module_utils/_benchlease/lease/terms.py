@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import time
 
-from ..kernel import procfs
+from ..kernel import clock, procfs
 from . import durations, slices
 from .keepers import ADDRESSES
+from .ledger import clock_now
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .config import Config
     from .keepers import Order
-    from .ledger import Lease, Run
+    from .ledger import Lease, Ledger, Run
 
 RETRY_SECONDS = 5
+
+
+def follow_clock(ledger: Ledger, lease: Lease) -> None:
+    """A lease has as long left after the clock is set as before. Only across a reboot is the clock all there is."""
+    if (known := lease.clock.get(procfs.boot_id())) is None:
+        jump = min(0.0, time.time() - lease.started)  # A board with no battery boots in the past.
+    elif not (jump := clock.jump_since(known)):
+        return
+    expires = lease.expires and lease.expires + jump
+    ledger.update(lease, started=lease.started + jump, expires=expires, clock=clock_now())
 
 
 def in_foreground(run: Run) -> bool:

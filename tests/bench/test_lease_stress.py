@@ -1,0 +1,23 @@
+"""A short stress run, and that its judge can see each fault."""
+
+import os
+
+from lab import stress
+
+
+def test_a_short_fight_has_no_fault():
+    seen = stress.stress(f"stress-{os.getpid()}", leases=100, clients=12, seed=1)
+    assert list(stress.faults(seen)) == []
+    assert sum(seen["kills"].values()) > 5
+
+
+def test_the_judge_sees_each_fault():
+    def request(first, **more):
+        return {"named": ["t"], "held": ["t"], "asked": 0, "first": first, "last": first + 2, "status": 0} | more
+
+    requests = [request(1), request(2), request(10, asked=8), request(20, queued=7), request(30, error="[timeout]")]
+    rogues = [{"opens": [("t", 10.5, 11), ("t", 15, 15.1), ("u", 21, 21)], "denials": 1}]
+    found = list(stress.faults({"requests": requests, "rogues": rogues, "leftovers": ["lease 3"]}))
+    assert [" ".join(fault.split()[:2]) for fault in found] == [
+        *("two holders", "a rogue", "a waiter", "a client", "left over:")
+    ]
