@@ -14,8 +14,7 @@
       failed_when: "'before the upgrade' not in history.stdout"
 
     - name: Stop the rogue
-      ansible.builtin.command: systemctl stop rogue
-      changed_when: true
+      ansible.builtin.systemd_service: {name: rogue, state: stopped}
 
     - name: It never got in
       ansible.builtin.command: cat /run/rogue
