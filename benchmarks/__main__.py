@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from lab import Bench, new_bench, playbooks
 
-from . import commands, guard, plays, resolver, sandboxes
+from . import commands, fleet, guard, plays, resolver, sandboxes
 from .timing import HEADER, Budget, Comparison
 
 PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "plays": plays.compare,
     "sandboxes": sandboxes.compare,
     "resolver": lambda _: resolver.compare(),
+    "fleet": fleet.compare,
 }
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
@@ -22,5 +23,7 @@ chosen = parser.parse_args().only
 with new_bench("benchmarks") as bench:
     bench.run("lab-import-busybox")
     playbooks.play(bench)
-    rows = [comparison.row() for name in chosen for comparison in PARTS[name](bench)]
-print(HEADER, *rows, sep="\n")
+    print(HEADER)
+    for name in chosen:
+        for comparison in PARTS[name](bench):
+            print(comparison.row(), flush=True)

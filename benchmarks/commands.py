@@ -1,60 +1,97 @@
-"""The command beside labgrid's, both run by an ordinary user on the bench, with the coordinator on loopback."""
+"""Each verb on a small and on a large bench, beside labgrid's. An ordinary user runs both, on the bench."""
 
 import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 
-from lab import Bench, playbooks, progress
-from lab.host import CHECKOUT, wait_until
+from lab import Bench, new_bench, playbooks, progress, wheels
+from lab.host import wait_until
 
+from . import sizes
 from .timing import Comparison, medians_on
 
-LABGRID = "env PYTHONPATH=/opt/labgrid python3 -m labgrid.remote"
-CLIENT = f"{LABGRID}.client -p kv260"
+LABGRID = "/opt/labgrid/bin/labgrid"
+CLIENT = f"{LABGRID}-client -p kv260"
+TAKE, GIVE_BACK = "benchlease acquire kv260", "benchlease release kv260"
+# Each with what comes before it.
+VERBS = {
+    "run -- true": (GIVE_BACK, "benchlease run kv260 -- true"),
+    "acquire": (GIVE_BACK, TAKE),
+    "renew": (":", "benchlease renew kv260"),
+    "env": (":", "benchlease env kv260"),
+    "release": (TAKE, GIVE_BACK),
+    "preempt": (TAKE, "benchlease preempt kv260"),
+    "drain": (":", "benchlease drain kv260"),
+    "resume": ("benchlease drain kv260", "benchlease resume kv260"),
+    "log --by": (":", "benchlease log --by carol"),
+    "status --format html": (":", "benchlease status --format html"),
+    **{verb: (":", f"benchlease {verb}") for verb in ("status", "why", "conflicts", "log", "cables", "doctor")},
+}
+SCANNING = ("run -- true", "acquire", "conflicts")
+PEERS = {
+    "acquire": (f"{CLIENT} release", f"{CLIENT} acquire"),
+    "release": (f"{CLIENT} acquire", f"{CLIENT} release"),
+    "who": (":", f"{CLIENT} who"),
+}
+# By verb: labgrid's for the same work, and the goal.
+RIVALS = {
+    "run -- true": (("acquire", "release"), 5),
+    "status": (("who",), 4),
+    **{v: ((v,), 4) for v in list(PEERS)[:2]},
+}
+LARGE = f"{sizes.TARGETS} targets, {sizes.HISTORY:,} entries"
 
 
-def _start_labgrid(bench: Bench) -> None:
-    progress("Installing labgrid on the bench")
-    version = bench.run("python3 -c 'import platform; print(platform.python_version())'").stdout.strip()
-    with tempfile.TemporaryDirectory() as packages:
-        for_bench = ["--target", packages, "--python-version", version, "--only-binary", ":all:", "--no-compile"]
-        pip = [sys.executable, "-m", "pip", "install", "-qq", "--group", "peers", *for_bench]
-        subprocess.run(pip, cwd=CHECKOUT, check=True)
-        archive = subprocess.check_output(["tar", "-C", packages, "--mode=a+rX", "-c", "."])
-    subprocess.run(bench.ssh_command("mkdir /opt/labgrid && tar -C /opt/labgrid -x"), input=archive, check=True)
-    bench.run("python3 -m compileall -qq /opt/labgrid", check=False)
-    bench.run(f"systemd-run --working-directory=/tmp {LABGRID}.coordinator -l 127.0.0.1:20408")
-    wait_until(lambda: bench.run(f"{CLIENT} create", check=False).returncode == 0, "labgrid's coordinator")
+def _set_up(bench: Bench, targets: int) -> None:
+    options = sizes.options(targets)
+    sizes.make_nodes(bench)
+    playbooks.task(bench, "lease_confine_setup", options)
+    wheels.install(bench, "/opt/labgrid", "peers")
+    place: dict[str, object] = {
+        "aliases": [],
+        "comment": "",
+        "tags": {},
+        "matches": [],
+        "acquired": None,
+        "acquired_resources": [],
+    }
+    places = dict.fromkeys(["kv260", *(f"board{n}" for n in range(targets - 1))], place)
+    bench.run("cat >/tmp/places.yaml", stdin=json.dumps(places))
+    bench.run(f"systemd-run --working-directory=/tmp {LABGRID}-coordinator -l 127.0.0.1:20408")
+    wait_until(lambda: bench.run(f"{CLIENT} show", check=False).returncode == 0, "labgrid's coordinator")
 
 
-def compare(bench: Bench) -> Iterator[Comparison]:
-    _start_labgrid(bench)
-    progress("Timing the command")
-    ours = [
-        ("true", "benchlease run kv260 -- true"),
-        ("benchlease release kv260", "benchlease acquire kv260"),
-        ("benchlease acquire kv260", "benchlease release kv260"),
-        ("true", "benchlease status"),
-    ]
-    theirs = [(f"{CLIENT} release", f"{CLIENT} acquire"), (f"{CLIENT} acquire", f"{CLIENT} release")]
-    run, acquire, release, status, their_acquire, their_release, who = medians_on(
-        bench, "alice", *ours, *theirs, ("true", f"{CLIENT} who")
-    )
-    yield Comparison("`run -- true`", run, "labgrid `acquire` + `release`", their_acquire + their_release, goal=5)
-    yield Comparison("`acquire`", acquire, "labgrid `acquire`", their_acquire, goal=4)
-    yield Comparison("`release`", release, "labgrid `release`", their_release, goal=4)
-    yield Comparison("`status`", status, "labgrid `who`", who, goal=4)
+def compare(_: Bench) -> Iterator[Comparison]:
+    with new_bench("small") as small, new_bench("large") as large:
+        progress("Installing labgrid")
+        _set_up(small, 1)
+        _set_up(large, sizes.TARGETS)
+        sizes.fill_history(large)
+        yield from _beside_labgrid(small, large)
+        yield from _at_both_sizes(small, large)
 
-    progress("Timing it on a crowded bench")
-    targets = {f"board{number}": {"usb": [{"serial": f"S{number}"}]} for number in range(499)}
-    many = {"lease_confine_targets": {**targets, "kv260": {"devices": ["/dev/lab/kv260"]}}}
-    playbooks.play(bench, playbooks.SITE, "-e", json.dumps(many))
-    bench.run("systemd-run --unit crowd -p TasksMax=infinity sh -c 'for _ in $(seq 2000); do sleep 1h & done; wait'")
-    wait_until(lambda: int(bench.run("pgrep -c sleep").stdout) >= 2000, "2,000 processes")
-    crowded_run, crowded_status = medians_on(bench, "alice", ours[0], ours[3])
-    bench.run("systemctl stop crowd")
-    playbooks.play(bench)
-    yield Comparison("`run -- true`, 500 targets, 2,000 processes", crowded_run, "the same, 4 targets, idle", run)
-    yield Comparison("`status`, 500 targets", crowded_status, "the same, 4 targets", status)
+
+def _beside_labgrid(small: Bench, large: Bench) -> Iterator[Comparison]:
+    progress("Timing the command beside labgrid")
+    commands = {**{verb: VERBS[verb] for verb in RIVALS}, **{f"their {verb}": PEERS[verb] for verb in PEERS}}
+    for size, times in zip(("1 target", LARGE), medians_on([small, large], "alice", commands), strict=True):
+        for verb, (theirs, goal) in RIVALS.items():
+            title, seconds = " + ".join(f"`{name}`" for name in theirs), sum(times[f"their {name}"] for name in theirs)
+            yield Comparison(f"`{verb}`, {size}", times[verb], f"labgrid {title}", seconds, goal)
+
+
+def _at_both_sizes(small: Bench, large: Bench) -> Iterator[Comparison]:
+    progress("Timing each verb at both sizes")
+    scanning = {verb: VERBS[verb] for verb in SCANNING}
+    idle_small, idle_large = medians_on([small, large], "alice", scanning, rounds=5)
+    with sizes.crowd(large):
+        at_small, at_large = medians_on([small, large], "alice", VERBS, rounds=5)
+        scans = {"ours": VERBS["conflicts"], "fuser": (":", "sh -c '! fuser /dev/lab/kv260'")}
+        few, many = medians_on([small, large], "root", scans, rounds=5)
+    crowded = f"{LARGE}, {sizes.PROCESSES:,} processes"
+    for verb in VERBS:
+        if verb in SCANNING:
+            yield Comparison(f"`{verb}`, {LARGE}", idle_large[verb], "the same, small", idle_small[verb], 0.5)
+        goal = None if verb in SCANNING else 0.5
+        yield Comparison(f"`{verb}`, {crowded}", at_large[verb], "the same, small", at_small[verb], goal)
+    ours = many["ours"] - few["ours"] - (idle_large["conflicts"] - idle_small["conflicts"])
+    yield Comparison(f"the search of {sizes.PROCESSES:,} processes", ours, "`fuser`'s", many["fuser"] - few["fuser"], 1)

@@ -1,18 +1,21 @@
 """The role and the modules, each as a whole Ansible run over ssh with pipelining."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lab import Bench, LabError, playbooks, progress
+from lab.fleet import Fleet
 from lab.host import run
 
+from . import sizes
 from .timing import Comparison, medians
 
 ROLE_PLAYBOOK = Path(__file__).with_name("role.yml")
-ROUNDS = 7
+OUR_ROLE = "benchlease.confine.lease_confine"
+ROUNDS = 5
 
 
 def _task(bench: Bench, module: str, arguments: dict[str, Any]) -> None:
@@ -20,25 +23,31 @@ def _task(bench: Bench, module: str, arguments: dict[str, Any]) -> None:
         raise LabError(str(result))
 
 
+def role(where: Bench | Fleet, name: str, *options: str) -> Callable[[], object]:
+    return partial(playbooks.play, where, ROLE_PLAYBOOK, "-e", json.dumps({"role_under_test": name}), *options)
+
+
 def compare(bench: Bench) -> Iterator[Comparison]:
-    progress("Timing the role and the modules")
-    ours, conventional = (
-        partial(playbooks.play, bench, ROLE_PLAYBOOK, "-e", json.dumps({"role_under_test": name}))
-        for name in ("benchlease.confine.lease_confine", "conventional")
-    )
-    role, their_role, ping, resolve, host, info, lease = medians(
-        ROUNDS,
-        ours,
-        conventional,
-        partial(run, "ansible", bench.name, "-i", bench.inventory, "-m", "ping"),
-        partial(_task, bench, "cdi_resolve", {"cdi_devices": ["lab.example/gpu=0"]}),
-        partial(_task, bench, "gpu_sandbox_host_setup", {}),
-        partial(_task, bench, "lease_info", {}),
-        partial(_task, bench, "lease", {"targets": ["kv260"], "ttl": "1s", "wait": True}),
-    )
-    yield Comparison("the role, unchanged", role, "a conventional 12-task role, unchanged", their_role, goal=5)
-    yield Comparison("the role, unchanged", role, "`ping`, the floor", ping)
-    yield Comparison("`cdi_resolve`", resolve, "`ping`, the floor", ping, goal=1 / 1.15)
-    yield Comparison("`gpu_sandbox_host_setup`, unchanged", host, "`ping`, the floor", ping)
-    yield Comparison("`lease_info`", info, "`ping`, the floor", ping)
-    yield Comparison("`lease`", lease, "`ping`, the floor", ping)
+    sizes.make_nodes(bench)
+    for targets, mounts in ((1, 3), (sizes.TARGETS, sizes.MOUNTS)):
+        progress(f"Timing the role and the modules with {targets} targets")
+        variables = {f"lease_confine_{name}": value for name, value in sizes.options(targets).items()}
+        (file := bench.directory / "variables.json").write_text(json.dumps(variables))
+        ours, theirs, ping, resolve, host, info, lease = medians(
+            ROUNDS,
+            role(bench, OUR_ROLE, "-e", f"@{file}"),
+            role(bench, "conventional"),
+            partial(run, "ansible", bench.name, "-i", bench.inventory, "-m", "ping"),
+            partial(_task, bench, "cdi_resolve", {"cdi_devices": [sizes.add_spec(bench, mounts)]}),
+            partial(_task, bench, "gpu_sandbox_host_setup", {}),
+            partial(_task, bench, "lease_info", {}),
+            partial(_task, bench, "lease", {"targets": ["kv260"], "ttl": "1s", "wait": True}),
+        )
+        size, floor = f"{targets} target{'s' * (targets > 1)}", "`ping`, the floor"
+        yield Comparison(f"the role, unchanged, {size}", ours, "a conventional 12-task role", theirs, goal=5)
+        yield Comparison(f"`cdi_resolve`, {mounts:,} mounts", resolve, floor, ping, goal=1 / 1.15)
+        yield Comparison(f"`lease_info`, {size}", info, floor, ping)
+        yield Comparison(f"`lease`, {size}", lease, floor, ping)
+    yield Comparison("`gpu_sandbox_host_setup`, unchanged", host, floor, ping)
+    bench.run("rm /run/cdi/sized.json; benchlease release kv260")
+    playbooks.play(bench)

@@ -14,18 +14,25 @@ from typing import Any
 from lab import Bench, playbooks, progress
 from lab.host import CHECKOUT
 
+from . import sizes
 from .timing import Comparison, medians, medians_on
 
-ROUNDS = 9
+ROUNDS = 7
 GPU = "lab.example/gpu=0"
 IDLE = ["sh", "-c", "trap exit TERM; sleep 1h & wait"]
 SANDBOX = {"name": "ours", "image": "lab/busybox", "command": IDLE, "cdi_devices": [GPU]}
+
+
+def _requests(device: str) -> list[dict[str, object]]:
+    return [{"driver": "cdi", "device_ids": [device], "count": 0}]
+
+
 CONTAINER = {
     "name": "theirs",
     "image": "lab/busybox",
     "command": IDLE,
     "network_mode": "none",
-    "device_requests": [{"driver": "cdi", "device_ids": [GPU], "count": 0}],
+    "device_requests": _requests(GPU),
 }
 Task = tuple[str, dict[str, Any]]
 
@@ -50,31 +57,35 @@ def _playing(bench: Bench, directory: Path, *tasks: Task, changes: bool = False)
     return partial(playbooks.play, bench, playbook)
 
 
-def _four_tasks(**options: object) -> list[Task]:
+def _four_tasks(device: dict[str, Any], **options: object) -> list[Task]:
     context = {"container": "theirs", "content": "{}", "container_path": "/context.json", "mode": 0o600}
     return [
         ("community.docker.docker_host_info", {}),
-        ("community.docker.docker_container", {**CONTAINER, "state": "present", **options}),
+        ("community.docker.docker_container", {**CONTAINER, **device, "state": "present", **options}),
         ("community.docker.docker_container_copy_into", {**context, "owner_id": 0, "group_id": 0}),
-        ("community.docker.docker_container", CONTAINER),
+        ("community.docker.docker_container", {**CONTAINER, **device}),
     ]
 
 
-def _tasks(bench: Bench, directory: Path) -> Iterator[Comparison]:
-    progress("Timing the sandbox's modules")
-    playing = partial(_playing, bench, directory)
+def _unchanged(bench: Bench, directory: Path, device: str, size: str) -> Iterator[Comparison]:
+    playing, theirs = partial(_playing, bench, directory), {"device_requests": _requests(device)}
     ours, four, one = medians(
         ROUNDS,
-        playing(("benchlease.confine.docker_gpu_sandbox", SANDBOX)),
-        playing(*_four_tasks()),
-        playing(("community.docker.docker_container", CONTAINER)),
+        playing(("benchlease.confine.docker_gpu_sandbox", {**SANDBOX, "cdi_devices": [device]})),
+        playing(*_four_tasks(theirs)),
+        playing(("community.docker.docker_container", {**CONTAINER, **theirs})),
     )
-    yield Comparison("`docker_gpu_sandbox`, unchanged", ours, "four community.docker tasks", four, goal=2)
-    yield Comparison("`docker_gpu_sandbox`, unchanged", ours, "one `docker_container` task", one, goal=1 / 1.1)
+    title = f"`docker_gpu_sandbox`, unchanged, {size}"
+    yield Comparison(title, ours, "four community.docker tasks", four, goal=2)
+    yield Comparison(title, ours, "one `docker_container` task", one, goal=1 / 1.1)
+
+
+def _changing(bench: Bench, directory: Path) -> Iterator[Comparison]:
+    playing = partial(_playing, bench, directory)
     replace, their_replace, execute, their_execute = medians(
         ROUNDS,
         playing(("benchlease.confine.docker_gpu_sandbox", {**SANDBOX, "recreate": True}), changes=True),
-        playing(*_four_tasks(recreate=True), changes=True),
+        playing(*_four_tasks({}, recreate=True), changes=True),
         playing(("benchlease.confine.docker_gpu_sandbox_exec", {"name": "ours", "command": "id"}), changes=True),
         playing(("community.docker.docker_container_exec", {"container": "theirs", "command": "id"}), changes=True),
     )
@@ -82,28 +93,27 @@ def _tasks(bench: Bench, directory: Path) -> Iterator[Comparison]:
     yield Comparison("`docker_gpu_sandbox_exec`", execute, "`docker_container_exec`, the floor", their_execute)
 
 
-def _starts(bench: Bench) -> Iterator[Comparison]:
-    progress("Timing starts")
-    mounts = [{"hostPath": "/etc/hostname", "containerPath": f"/v/{n}", "options": ["ro", "bind"]} for n in range(200)]
-    devices = [{"name": "x", "containerEdits": {"mounts": mounts}}]
-    spec = json.dumps({"cdiVersion": "0.7.0", "kind": "lab.example/large", "devices": devices})
-    for title, device in (("a sandbox's start", GPU), ("the same, with 200 mounts", "lab.example/large=x")):
-        if device != GPU:
-            bench.run("cat >/run/cdi/large.json", stdin=spec)
-        job = {**SANDBOX, "name": "timed", "command": "true", "detach": False, "cdi_devices": [device]}
-        playbooks.task(bench, "docker_gpu_sandbox", job)
-        bench.run(f"docker rm -f plain; docker create --name plain --network none --device {device} lab/busybox true")
-        supervised, plain = medians_on(bench, "root", *(("true", f"docker start -a {n}") for n in ("timed", "plain")))
-        yield Comparison(title, supervised, "a plain container's, the floor", plain, goal=1 / 1.25)
-    bench.run("rm /run/cdi/large.json")
+def _start(bench: Bench, device: str, size: str) -> Iterator[Comparison]:
+    job = {**SANDBOX, "name": "timed", "command": "true", "detach": False, "cdi_devices": [device]}
+    playbooks.task(bench, "docker_gpu_sandbox", job)
+    bench.run(f"docker rm -f plain; docker create --name plain --network none --device {device} lab/busybox true")
+    (times,) = medians_on([bench], "root", {name: (":", f"docker start -a {name}") for name in ("timed", "plain")})
+    yield Comparison(f"a sandbox's start, {size}", times["timed"], "a plain container's", times["plain"], 1 / 1.25)
 
 
 def compare(bench: Bench) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as scratch:
         _fetch_community_docker(Path(scratch))
-        yield from _tasks(bench, Path(scratch))
-    commands = ("benchlease sandbox exec ours -- true", "benchlease sandbox why ours /bin", "docker exec theirs true")
-    execute, why, plain = medians_on(bench, "root", *(("true", line) for line in commands))
-    yield Comparison("`sandbox exec`", execute, "`docker exec`, the floor", plain)
-    yield Comparison("`sandbox why`", why, "`docker exec`, the floor", plain)
-    yield from _starts(bench)
+        for mounts in (3, sizes.MOUNTS):
+            progress(f"Timing sandboxes with {mounts} mounts")
+            bench.run("docker rm -f ours theirs")
+            device, size = sizes.add_spec(bench, mounts), f"{mounts:,} mounts"
+            yield from _unchanged(bench, Path(scratch), device, size)
+            yield from _start(bench, device, size)
+            lines = {"exec": "exec ours -- true", "why": "why ours /bin"}
+            commands = {verb: (":", f"benchlease sandbox {line}") for verb, line in lines.items()}
+            (times,) = medians_on([bench], "root", {**commands, "plain": (":", "docker exec theirs true")}, rounds=5)
+            for verb in lines:
+                yield Comparison(f"`sandbox {verb}`, {size}", times[verb], "`docker exec`, the floor", times["plain"])
+        bench.run("rm /run/cdi/sized.json")
+        yield from _changing(bench, Path(scratch))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lab import Bench
 
-ROUNDS, RUNS = 12, 4
+ROUNDS, RUNS = 8, 4
 
 
 class Comparison(NamedTuple):
@@ -59,13 +59,16 @@ def medians(rounds: int, *jobs: Callable[[], object]) -> list[float]:
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def medians_on(bench: Bench, user: str, *commands: tuple[str, str]) -> list[float]:
-    """Whole processes on a bench. Each command comes after one that prepares for it, untimed."""
-    words = [word for before, command in commands for word in ("--prepare", f"sh -c '{before}; true'", command)]
+def medians_on(
+    benches: list[Bench], user: str, commands: dict[str, tuple[str, str]], rounds: int = ROUNDS
+) -> list[dict[str, float]]:
+    """Whole processes on each bench in turn. Each command comes after one that prepares for it, untimed."""
+    words = [word for before, line in commands.values() for word in ("--prepare", f"sh -c '{before}; true'", line)]
     hyperfine = shlex.join(["hyperfine", "-N", "-w1", f"-r{RUNS}", "--export-json", "times.json", *words])
-    times: list[list[float]] = [[] for _ in commands]
-    for _ in range(ROUNDS):
-        results = json.loads(bench.run(f"{hyperfine} >/dev/null && cat times.json", user).stdout)["results"]
-        for taken, result in zip(times, results, strict=True):
-            taken.extend(result["times"])
-    return [statistics.median(taken) for taken in times]
+    times: list[dict[str, list[float]]] = [{name: [] for name in commands} for _ in benches]
+    for _ in range(rounds):
+        for bench, taken in zip(benches, times, strict=True):
+            results = json.loads(bench.run(f"{hyperfine} >/dev/null && cat times.json", user).stdout)["results"]
+            for name, result in zip(commands, results, strict=True):
+                taken[name] += result["times"]
+    return [{name: statistics.median(runs) for name, runs in taken.items()} for taken in times]

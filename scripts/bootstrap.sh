@@ -15,7 +15,7 @@ if [ "${2:-}" = lab ]; then
 fi
 
 command -v apt-get >/dev/null || {
-    echo "This script installs with apt. Elsewhere, see \"Install the collection\" in docs/leases.md." >&2
+    echo "This script installs with apt. Elsewhere, see \"Install the collection\" in docs/setup.md." >&2
     exit 1
 }
 missing=()

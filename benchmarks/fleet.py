@@ -1,0 +1,52 @@
+"""Fifty benches at once. They share this machine's cores, so each ratio is one of all the work done."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+
+from lab import Bench, LabError, playbooks, progress
+from lab.fleet import Fleet
+from lab.host import CHECKOUT, run
+
+from .plays import OUR_ROLE, role
+from .timing import Comparison, medians
+
+SIZE = 50
+FORKS = "--forks=10"
+
+
+def _ssh_true(benches: list[Bench]) -> None:
+    logins = [subprocess.Popen(bench.ssh_command("true", "alice"), stdin=subprocess.DEVNULL) for bench in benches]
+    if any([login.wait() for login in logins]):  # noqa: C419 - it waits for all
+        raise LabError("a login failed")
+
+
+def _benchlease(benches: list[Bench], verb: str, *words: str) -> None:
+    if "unreachable" in run(CHECKOUT / "bin/benchlease", verb, f"--host={','.join(b.name for b in benches)}", *words):
+        raise LabError("a bench didn't answer")
+
+
+def compare(_: Bench) -> Iterator[Comparison]:
+    progress(f"Booting {SIZE} benches")
+    with Fleet("many", SIZE) as fleet:
+        os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice"
+        progress("Timing the role on them")
+        ours, theirs = medians(1, role(fleet, OUR_ROLE, FORKS), role(fleet, "conventional", FORKS))
+        yield Comparison(f"the role, unchanged, {SIZE} benches", ours, "a conventional 12-task role", theirs, goal=5)
+        playbook, ping = medians(
+            2,
+            partial(playbooks.play, fleet, "benchlease.confine.status", FORKS),
+            partial(run, "ansible", "all", "-i", fleet.inventory, FORKS, "-m", "ping"),
+        )
+        yield Comparison(f"the playbook `status`, {SIZE} benches", playbook, "`ping`, the floor", ping)
+        progress("Timing the command on them")
+        for benches in (fleet.benches[:3], fleet.benches):
+            status, leased, floor = medians(
+                5,
+                partial(_benchlease, benches, "status"),
+                partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
+                partial(_ssh_true, benches),
+            )
+            yield Comparison(f"`status`, {len(benches)} benches", status, "parallel `ssh true`", floor, goal=1 / 1.5)
+            yield Comparison(f"`run --tag`, {len(benches)} benches", leased, "parallel `ssh true`", floor)
