@@ -1,5 +1,6 @@
-"""The ledger's history, and following a cable."""
+"""The ledger's history, following a cable, and drafting targets."""
 
+from plugins.module_utils._benchlease.install import suggestions
 from plugins.module_utils._benchlease.install.settings import checked_config
 from plugins.module_utils._benchlease.kernel import usb
 from plugins.module_utils._benchlease.lease import cables, ledger, targets
@@ -46,3 +47,29 @@ def test_a_draft_goes_by_port_where_a_serial_will_not_do(monkeypatch):
     plug(monkeypatch, *ids, ("1-4", "1366:0101", "{{ x }}"), ("1-5", "03fd:0013", "X"), ("1-6", "046d:c077", "MOUSE"))
     selectors = [target["usb"][0] for target in cables.survey({})["targets"].values()]
     assert selectors == [{"serial": "0123"}, *({"port": f"1-{n}"} for n in (2, 3, 4, 5))]
+
+
+def test_long_entries_cannot_fill_the_disk(tmp_path):
+    with ledger.Ledger(Places("", str(tmp_path), "", [], {})) as opened:
+        for number in range(400):
+            opened.record("queued", ["a-long-name" * 5] * 4096, "alice", str(number))
+        kept = opened.history([], "", 400)
+        opened._db.commit()
+    assert (kept[-1]["detail"], 200 < len(kept) < 400) == ("399", True)
+    assert (tmp_path / "ledger.sqlite3").stat().st_size < 1.01 * ledger.MAX_BYTES
+
+
+def test_a_draft_has_each_gpu_once():
+    def device(*paths):
+        return {"nodes": [[f"/dev/{path}", False, 0, 0] for path in paths]}
+
+    names = {"all": device("n0", "n1"), "0": device("n0"), "GPU-5e1f": device("n0"), "1": device("n1")}
+    names |= {"1:0": device("n1", "cap3"), "shared-only": device()}
+    resolved = {f"nvidia.com/gpu={name}": nodes for name, nodes in names.items()}
+    draft = suggestions.gpu_targets(resolved | {"b.example/gpu=0": device("b"), "c.example/npu=all": device("c")})
+    assert {name: target["cdi"] for name, target in checked_config({"targets": draft})["targets"].items()} == {
+        "gpu0": ["b.example/gpu=0"],
+        "npu-all": ["c.example/npu=all"],
+        "gpu0-2": ["nvidia.com/gpu=0"],
+        "gpu1": ["nvidia.com/gpu=1"],
+    }

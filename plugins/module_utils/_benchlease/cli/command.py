@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from argparse import Namespace
 
 WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "--resume", "help")
-HOSTS = "BENCHLEASE_HOSTS"
 
 
 def as_script() -> int:
@@ -44,7 +43,7 @@ def main(arguments: list[str]) -> int:
 
 def _main(words: list[str], command: list[str], entering: dict[str, object]) -> int | None:
     helper, runner, first = Helper(), None, words[0] if words else "help"
-    names_hosts = bool(os.environ.get(HOSTS)) or any(word.startswith("--host") for word in words)
+    names_hosts = bool(os.environ.get("BENCHLEASE_HOSTS")) or any(word.startswith("--host") for word in words)
     is_here = bool(entering) or first == "--agent" or not names_hosts
     if is_here and first not in WITHOUT_HELPER and not {"-h", "--help"} & set(words):
         if first in ("run", "shell"):
@@ -85,15 +84,17 @@ def _has_token_from_elsewhere(options: Namespace) -> bool:
 def _carry_out(options: Namespace, helper: Helper) -> int | None:
     """Only the verb's own file is imported."""
     if options.family == "leasing":
-        from .leasing import VERBS
+        from .leasing import ACTIONS
     elif options.family == "status":
-        from .status import VERBS
+        from .status import ACTIONS
     elif options.family == "looking":
-        from .looking import VERBS
+        from .looking import ACTIONS
     elif options.family == "diagnosing":
-        from .diagnosing import VERBS
+        from .diagnosing import ACTIONS
     elif options.family == "confine":
-        from .confine import VERBS
+        from .confine import ACTIONS
+    elif options.family == "completion":
+        from .completion import ACTIONS
     else:
-        from .sandboxes import VERBS
-    return VERBS[options.verb](options, helper)
+        from .sandboxes import ACTIONS
+    return ACTIONS[options.verb](options, helper)

@@ -8,6 +8,13 @@ from ..lease import config, locations
 from . import output
 from .verbs import ARGUMENTS, EVERYWHERE, FORMATS, VERBS, named_by
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from ..lease.client import Helper
+    from .verbs import Actions
+
 
 def candidates(words: list[str], current: str) -> list[str]:
     """`words` are those between the command's name and the `current` one. None leaves it to the shell."""
@@ -37,3 +44,13 @@ def complete() -> int:
     for word in sorted({word for word in candidates(words, current) if word.startswith(current)}):
         output.say(word)
     return 0
+
+
+def _set_up(options: Namespace, _: Helper) -> None:
+    from ..install.manifest import COMPLETION_TEXT
+
+    for_zsh = '[ -z "$ZSH_VERSION" ] || { autoload -U bashcompinit; bashcompinit; }'
+    output.result(options, f"{for_zsh}; {COMPLETION_TEXT.strip()}", output.say)
+
+
+ACTIONS: Actions = {"completion": _set_up}

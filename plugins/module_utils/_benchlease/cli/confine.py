@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .. import libraries
 from ..cdi import files
 from ..errors import BenchleaseError
-from ..install import converge, manifest, settings
+from ..install import converge, settings
 from ..lease import config, locations
 from . import output
 
@@ -102,15 +102,9 @@ def _status(options: Namespace, helper: Helper) -> None:
     output.result(options, answer, lambda _: list(map(output.say, lines)))
 
 
-def _completion(options: Namespace, _: Helper) -> None:
-    for_zsh = '[ -z "$ZSH_VERSION" ] || { autoload -U bashcompinit; bashcompinit; }'
-    output.result(options, f"{for_zsh}; {manifest.COMPLETION_TEXT.strip()}", output.say)
-
-
-VERBS: Actions = {
+ACTIONS: Actions = {
     "confine install": _install,
     "confine setup": _setup,
     "confine status": _status,
     "confine teardown": _teardown,
-    "completion": _completion,
 }

@@ -116,4 +116,4 @@ def _doctor(options: Namespace, helper: Helper) -> int:
     return int(any(check["state"] == "failed" for check in checks))
 
 
-VERBS: Actions = {"why": _why, "doctor": _doctor}
+ACTIONS: Actions = {"why": _why, "doctor": _doctor}

@@ -62,7 +62,7 @@ def _obtain(verb: str, options: Namespace, named: list[str], **more: object) -> 
 def _tokens_lease(options: Namespace, named: list[str]) -> tuple[str, Reply] | None:
     """Its host and receipt, if the command is to run in it."""
     token = tokens.read(options, required=tokens.counts(options))
-    issuer = tokens.host_of(options) or (hosts.only(named, "a token") if tokens.counts(options) else None)
+    issuer = tokens.host_of(options) or (hosts.only(named, "a token") if named and tokens.counts(options) else None)
     if not issuer or options.tag:
         return None
     bench = RemoteBench(hosts.listed([issuer])[0])

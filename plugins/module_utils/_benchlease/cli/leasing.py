@@ -159,7 +159,7 @@ def _resume(options: Namespace, helper: Helper) -> None:
     _report(options, reply, [f"resumed {', '.join(reply['resumed'])}" if reply["resumed"] else "nothing was drained"])
 
 
-VERBS: Actions = {
+ACTIONS: Actions = {
     "run": _run,
     "shell": _run,
     "acquire": _acquire,

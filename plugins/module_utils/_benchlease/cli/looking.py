@@ -58,4 +58,4 @@ def _cables(options: Namespace, helper: Helper) -> None:
     output.result(options, cables.survey(config.targets_in(helper.places)), say)
 
 
-VERBS: Actions = {"conflicts": _conflicts, "log": _log, "cables": _cables}
+ACTIONS: Actions = {"conflicts": _conflicts, "log": _log, "cables": _cables}

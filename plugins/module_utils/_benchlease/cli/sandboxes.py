@@ -123,4 +123,4 @@ def _say_why(path: str, real_path: str | None, obstacle: str | None, allowing: l
         output.say("the sandbox is stopped, so this goes by the rules of its last run, and follows no link")
 
 
-VERBS: Actions = {"sandbox exec": _exec, "sandbox why": _why}
+ACTIONS: Actions = {"sandbox exec": _exec, "sandbox why": _why}

@@ -70,4 +70,4 @@ def of_fleet(options: Namespace, hosts: list[str]) -> int:
     return int(all(bench["error"] for bench in benches))
 
 
-VERBS: Actions = {"status": _status}
+ACTIONS: Actions = {"status": _status}

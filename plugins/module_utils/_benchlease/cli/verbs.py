@@ -140,7 +140,9 @@ VERBS = {
         "name path",
         "sandbox why trainer /data/model.bin",
     ),
-    "completion": Verb("confine", "print the line that sets up completion in bash or zsh", "", "completion >>~/.zshrc"),
+    "completion": Verb(
+        "completion", "print the line that sets up completion in bash or zsh", "", "completion >>~/.zshrc"
+    ),
 }
 
 

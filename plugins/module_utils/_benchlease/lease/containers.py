@@ -7,7 +7,7 @@ import re
 
 from ..errors import BenchleaseError
 from ..kernel import cgroup, procfs
-from . import engines, report, slices, taking
+from . import engines, report, selection, slices, taking
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def hold(desk: Desk, wish: taking.Wish, engine: str, name: str, prefer: list[str
     for lease in held:
         desk.ledger.update(lease, sandbox=sandbox)
 
-    candidates = sorted(taking.candidates(desk, wish), key=lambda target: target not in prefer)
+    candidates = sorted(selection.candidates(desk, wish), key=lambda target: target not in prefer)
     count = wish["count"] if wish["tag"] else len(candidates)
     targets = [target for target in candidates if any(target in lease.targets for lease in held)][:count]
     is_new = len(targets) < count

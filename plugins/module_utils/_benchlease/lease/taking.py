@@ -8,6 +8,7 @@ from ..errors import BenchleaseError
 from ..kernel import procfs
 from . import bells, durations, queue, report
 from .handover import enter, hand_over
+from .selection import candidates, refuse_unusable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def claim(desk: Desk, lease_id: int, pid: int, evict: bool, defer: bool) -> dict
     if defer and not lease.wants:
         return {"turn": lease.id}
     if not lease.wants:
-        _refuse_unusable(desk, lease.targets)  # The bench may have changed during the wait.
+        refuse_unusable(desk, lease.targets)  # The bench may have changed during the wait.
         return hand_over(desk, lease, evict)
     places = desk.ledger.places
     poll = OWN_POLL_SECONDS if places.is_own else POLL_SECONDS
@@ -143,7 +144,7 @@ def _request(desk: Desk, wish: Wish, **terms: object) -> Lease:
     """It isn't committed, so a refusal leaves no trace."""
     client = desk.caller.own_ancestor(wish["pid"])
     names = wish["targets"] if "sandbox" in terms else candidates(desk, wish)  # A sandbox has chosen already.
-    _refuse_unusable(desk, names)
+    refuse_unusable(desk, names)
     desk.refuse_unless_enforced()
     if wish["priority"] > 0 or wish["preempt"]:
         desk.refuse_unless_admin("preempt" if wish["preempt"] else "ask with a priority above 0")
@@ -177,38 +178,3 @@ def _enqueue(desk: Desk, lease: Lease, obstacle: queue.Obstacle, may_wait: bool)
     if sum(other.uid == lease.uid for other in queue.in_turn(desk.state.leases)) >= MAX_WAITING:
         raise BenchleaseError("queue_full", f"{lease.user} has {MAX_WAITING} requests waiting", "Let some end first.")
     desk.ledger.record("queued", lease.targets, lease.user, lease=lease)
-
-
-def _objection(desk: Desk, name: str) -> BenchleaseError | None:
-    users = desk.config["targets"][name]["users"]
-    if users and not (desk.caller.is_among(users) or desk.caller.is_admin(desk.config)):
-        hint = "An admin can add you to the target's `users`."
-        return BenchleaseError("not_allowed", f"{name} is only for {', '.join(users)}", hint)
-    return desk.state.hardware.problem(name)
-
-
-def _refuse_unusable(desk: Desk, names: list[str]) -> None:
-    for name in names:
-        if objection := _objection(desk, name):
-            raise objection
-
-
-def candidates(desk: Desk, wish: Wish) -> list[str]:
-    """Best first."""
-    if not wish["tag"]:
-        return desk.configured(wish["targets"])
-    tag, count, hardware = wish["tag"], wish["count"], desk.state.hardware
-    tags = {name: [tag.lower() for tag in target["tags"]] for name, target in desk.config["targets"].items()}
-    tagged = [name for name in tags if tag.lower() in tags[name]]
-    if len(tagged) < count:
-        known = ", ".join(sorted({tag for listed in tags.values() for tag in listed})) or "none"
-        message = f"this bench has {len(tagged) or 'no'} targets with the tag {tag}, and {count} were asked for"
-        raise BenchleaseError("unknown_target", message, f"Its tags are: {known}.")
-    usable = [name for name in tagged if not _objection(desk, name)]
-    if len(usable) < count:
-        _refuse_unusable(desk, tagged)
-    # A board that is unplugged is handed out only if there aren't enough others, busy or not.
-    present = [name for name in usable if not hardware.absent(name)]
-    names = present if len(present) >= count else usable
-    in_use = {opener.node for opener in desk.openers(names)} if len(names) > count else set()
-    return sorted(names, key=lambda name: (name not in present, not in_use.isdisjoint(hardware.guarded(name))))
