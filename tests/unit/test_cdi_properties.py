@@ -22,7 +22,7 @@ seeded = settings(
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 CHECKOUT = Path(__file__).parents[2]
-DOCUMENTED_ERRORS = (CHECKOUT / "docs/errors.md").read_text()
+DOCUMENTED_ERRORS = (CHECKOUT / "docs/troubleshooting.md").read_text()
 DEVICE = "fixture.example/gpu=0"
 FORBIDDEN = {"/", "/dev", "/proc", "/sys", "/run", "/usr", "/var/run", "/run/benchlease", "/run/benchlease/supervisor"}
 TOKENS = [

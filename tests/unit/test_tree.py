@@ -73,7 +73,7 @@ def test_the_manual_lists_every_error_code():
     source = "".join(path.read_text() for path in PACKAGE.rglob("*.py"))
     codes = set(re.findall(r'(?:BenchleaseError|cls)\(\s*"([a-z0-9_]+)"', source))
     assert len(codes) > 30
-    assert codes <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/errors.md").read_text()))
+    assert codes <= set(re.findall(r"`(\w+)`", (CHECKOUT / "docs/troubleshooting.md").read_text()))
 
 
 def test_the_action_group_has_every_module():
@@ -106,3 +106,12 @@ def test_the_examples_pass_a_syntax_check_and_use_only_real_options(tmp_path):
         assert calls
         for call in calls:
             assert validator.validate(call).error_messages == []
+
+
+def test_each_link_in_the_manual_leads_somewhere():
+    for page in (*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("roles/*/*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in ("", *anchors), f"{page}: {path}#{anchor}"
