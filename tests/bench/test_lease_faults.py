@@ -92,7 +92,16 @@ def test_a_damaged_ledger_closes_every_target_until_it_is_moved_away(bench, dama
         bench.reboot()
     assert [try_open(bench, path, "bob") for path in (BOARD, OTHER_BOARD)] == [EPERM, EPERM]
     bench.run(f"mv {LEDGER} /root")
-    assert bench.run(f"{RUN} sh; {open_command(BOARD)}", "bob", stdin=open_command(BOARD)).stdout.split() == [OPENS] * 2
+    opened = bench.run(f"{RUN} sh && {open_command(BOARD)}", "bob", stdin=open_command(BOARD))
+    assert opened.stdout.split() == [OPENS] * 2
+
+
+def test_the_keeper_from_an_old_ledger_is_not_in_the_way_of_the_new_one(bench):
+    bench.run("benchlease acquire kv260", "alice")
+    bench.run(f"systemctl kill -s STOP benchlease-keeper-1; mv {LEDGER} /root")
+    bench.run("benchlease acquire arty --ttl 2s", "bob")
+    assert try_open(bench, OTHER_BOARD, "alice") == EPERM
+    wait_until(lambda: try_open(bench, OTHER_BOARD, "alice") == OPENS, "the new keeper to end the lease")
 
 
 def test_a_full_guard_refuses_the_new_lease_and_keeps_the_old(bench):

@@ -36,7 +36,7 @@ def keep(places: Places, lease_id: int) -> None:
         return
     held: dict[str, int | None] = {}
     addresses, boot_time = AddressWatch(), clock.boot_time()
-    while order := keepers.read_order(lease_id):
+    while os.fstat(bell).st_nlink and (order := keepers.read_order(lease_id)):  # A new ledger reuses the numbers.
         deadline, watched, targets = order
         _unlock(held, keep=targets)  # A sandbox may give up some of its targets.
         held = {name: held.get(name) or locks.try_lock(name, places.is_own) for name in targets}

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import errno
 import os
-import time
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 
     Order = tuple[float | None, list[str], list[str]]
 
-FIRST_ATTEMPTS = 5
 ADDRESSES = "addresses"  # Reconcile whenever the bench's own change.
 
 
@@ -87,13 +85,11 @@ class Keepers:
             spawn.Process(keeper, self._places.environment)
             return
         # A service, because a fork of the helper would die with its caller's CI job or udev worker.
-        command = [
-            *("/usr/bin/systemd-run", "--quiet", "--no-block", "--collect", "--property=Restart=on-failure"),
-            *(f"--unit=benchlease-keeper-{lease_id}", f"--description=Keeper of benchlease lease {lease_id}"),
-        ]
-        for attempt in range(FIRST_ATTEMPTS):
-            time.sleep(0.1 * attempt)  # After a new ledger, the last keeper of this number may still be ending.
-            status, _, errors = spawn.Process([*command, *keeper], self._places.environment).communicate()
+        command = ["/usr/bin/systemd-run", "--quiet", "--no-block", "--collect", "--property=Restart=on-failure"]
+        command.append(f"--description=Keeper of benchlease lease {lease_id}")
+        for suffix in ("", f"-{os.getpid()}"):  # After a new ledger, an old keeper may still have the name.
+            unit = f"--unit=benchlease-keeper-{lease_id}{suffix}"
+            status, _, errors = spawn.Process([*command, unit, *keeper], self._places.environment).communicate()
             # A later start fails, harmlessly, while the keeper is still starting.
             if not (status and is_first):
                 return
