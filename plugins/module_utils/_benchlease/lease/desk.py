@@ -19,10 +19,10 @@ class Desk:
         self.ledger = ledger
         self.config = configuration.load(ledger.places)
         self.caller = caller
-        self.reconcile()
+        self.state = reconcile(ledger, self.config)
 
     def reconcile(self) -> None:
-        self.state = reconcile(self.ledger, self.config)
+        self.state = reconcile(self.ledger, self.config, is_repeat=True)
 
     def configured(self, targets: list[str]) -> list[str]:
         return configuration.configured(self.config, targets)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 STOP_SECONDS = 2
 
 
-def reconcile(ledger: Ledger, config: Config) -> BenchState:
+def reconcile(ledger: Ledger, config: Config, is_repeat: bool = False) -> BenchState:
+    """A repeat within one request leaves out what only the hardware decides."""
     places, keepers = ledger.places, Keepers(ledger.places)
     try:
         state, has_work = _settle(ledger, config)
@@ -35,6 +36,7 @@ def reconcile(ledger: Ledger, config: Config) -> BenchState:
     keepers.converge({lease.id: terms.order(lease, config) for lease in leases}, keep_directory=has_work)
     if not places.is_own:
         entry.remove_abandoned(places, leases)
+    if not (places.is_own or is_repeat):
         own_spec.publish(config, state.hardware)
     return state
 
