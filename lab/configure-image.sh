@@ -46,6 +46,8 @@ systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.ti
 mkdir -p /etc/systemd/system-generators /var/lib/systemd/linger
 ln -s /dev/null /etc/systemd/system-generators/systemd-ssh-generator
 touch /var/lib/systemd/linger/root
+echo UserStopDelaySec=infinity >>/etc/systemd/logind.conf
+rm -f /etc/update-motd.d/*
 
 printf '%s\n' virtio_pci virtio_blk ext4 >>/etc/initramfs-tools/modules
 update-initramfs -u

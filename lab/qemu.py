@@ -16,6 +16,8 @@ MACHINES = {
     "arm64": (["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
 }
 CABLES = (1, 2)
+# With fixed addresses, QEMU can reuse its translation of a program from one process to the next.
+FOR_SPEED = "norandmaps mitigations=off init_on_alloc=0 fsck.mode=skip"
 
 
 def _serial(cable: int) -> str:
@@ -43,7 +45,7 @@ class QemuBench(Bench):
             # Software emulation runs everywhere, also on machines that are virtual themselves.
             *("-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none"),
             *("-kernel", image.boot_file("vmlinuz"), "-initrd", image.boot_file("initrd.img")),
-            *("-append", f"root=/dev/vda rw console={console} quiet net.ifnames=0 mitigations=off fsck.mode=skip"),
+            *("-append", f"root=/dev/vda rw console={console} quiet net.ifnames=0 {FOR_SPEED}"),
             *("-drive", f"file={disk},if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
             *("-netdev", "user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-10.0.2.15:22"),
             *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "qemu-xhci"),
