@@ -23,4 +23,7 @@ build_ignore:
   - pyproject.toml
   - run-*
   - scripts
-  - tests
+  - tests/*.py
+  - tests/bench
+  - tests/fixtures
+  - tests/unit

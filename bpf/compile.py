@@ -1,4 +1,3 @@
-#!/usr/bin/python3
 """Compile guard.c into the Python file that benches load.
 
 Needs root, since BCC creates the maps, and Debian's python3-bpfcc and kernel headers. Attaches nothing.

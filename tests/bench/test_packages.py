@@ -17,6 +17,7 @@ from tests.leases import BOARD, RUN, SITE
 from tests.sandboxes import OUTSIDE_POLICY
 
 SHIPPED = ("CHANGELOG.md", "LICENSE", "README.md", "bin/", "bpf/", "docs/", "meta/", "playbooks/", "plugins/", "roles/")
+SANITY_IGNORES = "tests/sanity/"
 COLLECTION = "ansible_collections/benchlease/confine"
 # The others first fetch a script from the internet.
 OFFLINE_SANITY = """action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception
@@ -45,9 +46,10 @@ def built(tmp_path_factory):
 
 def test_each_holds_only_what_it_should(built):
     with tarfile.open(next(built.glob("*.tar.gz"))) as tarball, zipfile.ZipFile(next(built.glob("*.whl"))) as wheel:
-        assert {entry.name for entry in tarball if not entry.isdir()} == shipped() | {"MANIFEST.json", "FILES.json"}
+        in_tarball = {entry.name for entry in tarball if entry.isfile() and not entry.name.startswith(SANITY_IGNORES)}
         in_wheel = {name for name in wheel.namelist() if ".dist-info/" not in name}
         version = json.load(tarball.extractfile("MANIFEST.json"))["collection_info"]["version"]
+    assert in_tarball == shipped() | {"MANIFEST.json", "FILES.json"}
     assert in_wheel == {f"{COLLECTION}/{name}" for name in (*shipped(), "galaxy.yml")}
     assert f"-{version}-" in wheel.filename
 
