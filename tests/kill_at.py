@@ -2,18 +2,22 @@
 
 import os
 import sys
+from contextlib import suppress
 
 AUDITED = "os.rename os.remove os.mkdir os.rmdir os.symlink os.chown os.posix_spawn subprocess.Popen"
 CALLED = "map_update map_delete link_create link_detach obj_pin commit _write _ring"
 
 
 def arm():
-    """Only the first process that gets here is killed. It leaves /run/killed."""
-    with open("/run/kill-at") as file:
-        countdown = [int(file.read())]
-    os.unlink("/run/kill-at")
+    """Only the first process that has an effect is killed. It leaves /run/killed."""
+    countdown = []
 
     def step():
+        if not countdown:
+            countdown.append(0)
+            with suppress(FileNotFoundError), open("/run/kill-at") as file:
+                os.unlink(file.name)
+                countdown[0] = int(file.read())
         countdown[0] -= 1
         if countdown[0] == 0:
             os.mknod("/run/killed")

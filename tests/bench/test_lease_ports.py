@@ -59,6 +59,14 @@ def test_a_server_in_a_lease_is_its_holders_alone(bench, ports):
     assert attempt(bench, "bob", "bind 3333 ::") == ["bound"]
 
 
+def test_fast_open_is_no_way_round(bench, ports):
+    script = """python3 -c "from socket import *; socket().sendto(b'x', MSG_FASTOPEN, ('', 3121))" 2>&1; echo $?"""
+    with shell(bench, "alice", RUN) as lease:
+        serve(lease)
+        assert lease.ask(script) == "0"
+        assert EPERM in bench.run(script, "bob").stdout
+
+
 def test_the_same_port_elsewhere_is_untouched_and_a_new_address_is_not(bench, ports):
     # A container has an address and a loopback of its own, as another host has.
     bench.run(f"docker run -d --name other --stop-timeout 0 lab/busybox {SERVE}")

@@ -151,11 +151,13 @@ def test_a_replacement_that_fails_leaves_the_old_sandbox_running(bench, fail_onc
 @pytest.mark.parametrize(
     "request_line", ["POST .*/create.name=box", r"PUT .*/archive", "POST .*/start", "POST .*/rename"]
 )
-def test_a_daemon_that_restarts_mid_task_gives_a_clear_error_and_the_next_run_converges(bench, fail_once, request_line):
+def test_after_a_daemon_restarts_mid_task_the_next_run_converges(bench, fail_once, request_line):
     sandbox(bench, command=IDLE)
     bench.run("touch /run/fault-restarts")
     fail_once(request_line)
-    assert sandbox(bench, command=IDLE, env={"NEW": "1"}, **FAULTY)["code"] in ("docker_unavailable", "docker_error")
+    code = sandbox(bench, command=IDLE, env={"NEW": "1"}, **FAULTY).get("code")
+    assert code in (None, "docker_unavailable", "docker_error")  # The daemon may answer just before it dies.
+    bench.run("! test -e /run/fault-restarts")
     bench.run("while [ $(systemctl is-active docker) != active ]; do sleep 0.1; done")
     assert "code" not in sandbox(bench, command=IDLE, env={"NEW": "1"})
     assert lines(execute(bench, "echo $NEW", open_command(OUTSIDE_POLICY))) == ["1", EACCES]
