@@ -14,10 +14,12 @@ from .timing import Comparison, medians
 
 SIZE = 50
 FORKS = "--forks=10"
+# The key exchange is much of a login's cost. With a +, ssh keeps its own preference.
+KEY_EXCHANGES = {"ssh's defaults": "+curve25519-sha256", "the cheapest key exchange": "curve25519-sha256"}
 
 
-def _ssh_true(benches: list[Bench]) -> None:
-    logins = [subprocess.Popen(bench.ssh_command("true", "alice"), stdin=subprocess.DEVNULL) for bench in benches]
+def _ssh_true(benches: list[Bench], option: str) -> None:
+    logins = [subprocess.Popen(b.ssh_command("true", "alice", option), stdin=subprocess.DEVNULL) for b in benches]
     if any([login.wait() for login in logins]):  # noqa: C419 - it waits for all
         raise LabError("a login failed")
 
@@ -30,7 +32,6 @@ def _benchlease(benches: list[Bench], verb: str, *words: str) -> None:
 def compare(_: Bench) -> Iterator[Comparison]:
     progress(f"Booting {SIZE} benches")
     with Fleet("many", SIZE) as fleet:
-        os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice"
         progress("Timing the role on them")
         ours, theirs = medians(1, role(fleet, OUR_ROLE, FORKS), role(fleet, "conventional", FORKS))
         yield Comparison(f"the role, unchanged, {SIZE} benches", ours, "a conventional 12-task role", theirs, goal=5)
@@ -42,11 +43,18 @@ def compare(_: Bench) -> Iterator[Comparison]:
         yield Comparison(f"the playbook `status`, {SIZE} benches", playbook, "`ping`, the floor", ping)
         progress("Timing the command on them")
         for benches in (fleet.benches[:3], fleet.benches):
-            status, leased, floor = medians(
-                5,
-                partial(_benchlease, benches, "status"),
-                partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
-                partial(_ssh_true, benches),
-            )
-            yield Comparison(f"`status`, {len(benches)} benches", status, "parallel `ssh true`", floor, goal=1 / 1.5)
-            yield Comparison(f"`run --tag`, {len(benches)} benches", leased, "parallel `ssh true`", floor)
+            for name, algorithms in KEY_EXCHANGES.items():
+                yield from _commands(fleet, benches, name, f"-oKexAlgorithms={algorithms}")
+
+
+def _commands(fleet: Fleet, benches: list[Bench], name: str, option: str) -> Iterator[Comparison]:
+    os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice {option}"
+    status, leased, floor = medians(
+        5,
+        partial(_benchlease, benches, "status"),
+        partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
+        partial(_ssh_true, benches, option),
+    )
+    case = f"{len(benches)} benches, {name}"
+    yield Comparison(f"`status`, {case}", status, "parallel `ssh true`", floor, goal=1 / 1.5)
+    yield Comparison(f"`run --tag`, {case}", leased, "parallel `ssh true`", floor)

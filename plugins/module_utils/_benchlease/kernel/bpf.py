@@ -13,8 +13,6 @@ SYS_BPF = {"x86_64": 321, "aarch64": 280, "riscv64": 280}
 
 BPF_MAP_CREATE = 0
 BPF_MAP_LOOKUP_ELEM = 1
-BPF_MAP_UPDATE_ELEM = 2
-BPF_MAP_DELETE_ELEM = 3
 BPF_MAP_GET_NEXT_KEY = 4
 BPF_PROG_LOAD = 5
 BPF_OBJ_PIN = 6
@@ -22,6 +20,8 @@ BPF_OBJ_GET = 7
 BPF_PROG_GET_FD_BY_ID = 13
 BPF_MAP_GET_FD_BY_ID = 14
 BPF_OBJ_GET_INFO_BY_FD = 15
+BPF_MAP_UPDATE_BATCH = 26
+BPF_MAP_DELETE_BATCH = 27
 BPF_LINK_CREATE = 28
 BPF_LINK_DETACH = 34
 
@@ -46,7 +46,7 @@ _NUMBER = SYS_BPF.get(os.uname().machine) if struct.calcsize("P") == 8 else None
 def _bpf(command: int, layout: str, *fields: object) -> int:
     if _NUMBER is None:
         raise OSError(errno.ENOSYS, f"it needs a 64-bit system on {', '.join(SYS_BPF)}")
-    attr = struct.pack(layout, *(ctypes.addressof(f) if isinstance(f, ctypes.Array) else f for f in fields))
+    attr = struct.pack(layout, *[ctypes.addressof(f) if isinstance(f, ctypes.Array) else f for f in fields])
     return libc.call("syscall", _NUMBER, command, _buffer(attr), len(attr))
 
 
@@ -54,12 +54,13 @@ def map_create(name: str, map_type: int, key_size: int, value_size: int, max_ent
     return _bpf(BPF_MAP_CREATE, "=5I8x16s", map_type, key_size, value_size, max_entries, flags, name.encode())
 
 
-def map_update(map_fd: int, key: bytes, value: bytes) -> None:
-    _bpf(BPF_MAP_UPDATE_ELEM, "=I4xQQ", map_fd, _buffer(key), _buffer(value))
+def map_update(map_fd: int, items: dict[bytes, bytes]) -> None:
+    keys, values = _buffer(b"".join(items)), _buffer(b"".join(items.values()))
+    _bpf(BPF_MAP_UPDATE_BATCH, "=16xQQII", keys, values, len(items), map_fd)
 
 
-def map_delete(map_fd: int, key: bytes) -> None:
-    _bpf(BPF_MAP_DELETE_ELEM, "=I4xQ", map_fd, _buffer(key))
+def map_delete(map_fd: int, keys: set[bytes]) -> None:
+    _bpf(BPF_MAP_DELETE_BATCH, "=16xQ8xII", _buffer(b"".join(keys)), len(keys), map_fd)
 
 
 def map_items(map_fd: int, key_size: int, value_size: int, most: int) -> dict[bytes, bytes]:

@@ -90,9 +90,10 @@ def mounts() -> list[tuple[int, str]]:
     """Id and mount point of each mount."""
     table = []
     for line in read("/proc/self/mountinfo").split(b"\n")[:-1]:
-        fields = line.split(b" ")
-        first, *escaped = fields[4].split(b"\\")
-        mount_point = first + b"".join(bytes([int(part[:3], 8)]) + part[3:] for part in escaped)
+        fields = line.split(b" ", 5)
+        mount_point, *escaped = fields[4].split(b"\\")
+        for part in escaped:
+            mount_point += bytes([int(part[:3], 8)]) + part[3:]
         table.append((int(fields[0]), os.fsdecode(mount_point)))
     return table
 

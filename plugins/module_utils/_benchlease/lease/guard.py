@@ -170,10 +170,10 @@ class Guard:
         if len(wanted) > room:
             self.overflow = f"{len(wanted)} {name}, and has room for {room}"
             wanted = dict(list(wanted.items())[:room])
-        for key in present.keys() - wanted.keys():
-            bpf.map_delete(self._maps[name], key)
-        for key, value in wanted.items() - present.items():
-            bpf.map_update(self._maps[name], key, value)
+        if stale := present.keys() - wanted.keys():
+            bpf.map_delete(self._maps[name], stale)
+        if new := wanted.items() - present.items():
+            bpf.map_update(self._maps[name], dict(new))
 
     def close(self) -> None:
         for descriptor in (*self._programs.values(), *self._maps.values()):

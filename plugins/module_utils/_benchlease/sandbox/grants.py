@@ -58,6 +58,17 @@ class Grant(Opened):
         os.close(self.descriptor)
 
 
+class Writable:
+    def __init__(self, grants: list[Grant]) -> None:
+        self._grants = [grant for grant in grants if grant.rule.writes]
+        self._starts = tuple(grant.real_path for grant in self._grants)
+
+    def rule_over(self, path: str) -> Rule | None:
+        if not path.startswith(self._starts):  # As with nearly all of a spec's mounts.
+            return None
+        return next((grant.rule for grant in self._grants if paths.is_within(path, grant.real_path)), None)
+
+
 def unreachable(origin: str, path: str, error: OSError) -> BenchleaseError:
     return BenchleaseError(
         "missing_path",
@@ -75,7 +86,7 @@ def checked(rules: list[Rule], runtime: str) -> list[dict[str, str]]:
         except OSError as error:
             if not (rule.is_built_in and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)):
                 raise unreachable(rule.origin, rule.path, error) from None
-    writable = [grant for grant in grants if grant.rule.writes]
+    writable = Writable(grants)
     for grant in grants:
         _check_location(grant, writable, runtime)
     return [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
@@ -96,7 +107,7 @@ def _follow(path: str) -> tuple[str, list[str]]:
     return here, links
 
 
-def _check_location(grant: Grant, writable: list[Grant], runtime: str) -> None:
+def _check_location(grant: Grant, writable: Writable, runtime: str) -> None:
     rule, real_path = grant.rule, grant.real_path
     if rule.is_tasks_mount and rule.path in RUN_DIRECTORIES and real_path == "/run":
         if os.getuid() == 0:  # Anyone else is kept out by the directory's mode.
@@ -110,7 +121,7 @@ def _check_location(grant: Grant, writable: list[Grant], runtime: str) -> None:
             raise paths.unsafe(rule.path, rule.origin, f"leads to {real_path} in this image")
         end, links = _follow(rule.path)
         for link in links:
-            if any(paths.is_within(link, other.real_path) for other in writable):
+            if writable.rule_over(link):
                 raise paths.unsafe(rule.path, rule.origin, f"leads through {link}, a link that the workload can change")
         if end != real_path:
             raise paths.unsafe(rule.path, rule.origin, f"led to {real_path}, and a moment later to {end}")
@@ -118,7 +129,7 @@ def _check_location(grant: Grant, writable: list[Grant], runtime: str) -> None:
         paths.refuse_exposure(real_path, rule.origin, private)
 
 
-def _holds_as_reported(grant: Grant, writable: list[Grant]) -> bool:
+def _holds_as_reported(grant: Grant, writable: Writable) -> bool:
     """Landlock's rules only add up, and don't cover chmod. False for a built-in rule that a wider one replaces."""
     rule, mode = grant.rule, grant.status.st_mode
     if rule.writes:
@@ -126,7 +137,7 @@ def _holds_as_reported(grant: Grant, writable: list[Grant]) -> bool:
             hint = "Move it to policy.accept_read_only, or do without `read_only`."
             raise _conflict(rule, "should be writable, but `read_only` made the daemon mount it read-only", hint)
         return True
-    wider = next((other.rule for other in writable if paths.is_within(grant.real_path, other.real_path)), None)
+    wider = writable.rule_over(grant.real_path)
     if rule.is_built_in:
         return not wider
     # A read-only mount doesn't stop writes to a device or a FIFO, and a socket has no writes to stop.

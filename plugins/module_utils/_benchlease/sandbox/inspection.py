@@ -12,7 +12,7 @@ from ..kernel import libc, procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..cdi.requirements import Requirements
+    from ..cdi.requirements import Need, Requirements
 
 MOUNTINFO = "/proc/self/mountinfo"
 
@@ -32,23 +32,27 @@ class Mounts:
         # The kernel's own has content and no size.
         is_genuine = os.path.isfile(MOUNTINFO) and not os.path.getsize(MOUNTINFO)
         self._table = procfs.mounts() if is_genuine else []
-        points = [point for _, point in self._table]
-        if points.count("/proc") != 1 or any(paths.is_within(point, f"/proc/{os.getpid()}") for point in points):
+        if [point for _, point in self._within("/proc")].count("/proc") != 1 or self._within(f"/proc/{os.getpid()}"):
             raise displaced("/proc")
+
+    def _within(self, directory: str) -> list[tuple[int, str]]:
+        likely = [mount for mount in self._table if mount[1].startswith(directory)]  # There may be thousands.
+        return [mount for mount in likely if paths.is_within(mount[1], directory)]
 
     def verify_own(self, directory: str) -> None:
         """It is at its very path, and nothing is mounted over or in it, but for the spec directories."""
         inside = [
             (mount_id, point)
-            for mount_id, point in self._table
-            if paths.is_within(point, directory) and (point == directory or os.path.dirname(point) != paths.SPECS)
+            for mount_id, point in self._within(directory)
+            if point == directory or os.path.dirname(point) != paths.SPECS
         ]
         if os.path.realpath(directory) != directory or inside != [(_mount_id(directory), directory)]:
             raise displaced(directory)
 
     def verify_injected(self, needs: Requirements, tasks_mounts: list[tuple[str, str, str]]) -> None:
+        located = [(need, os.path.realpath(need.path)) for need in needs.nodes_and_mounts()] if tasks_mounts else []
         for path, _, option in tasks_mounts:
-            self._refuse_to_hide(needs, path, option)
+            self._refuse_to_hide(located, path, option)
         points = {point for _, point in self._table}
         missing = [n for n in needs.mounts.values() if n.path not in points and os.path.realpath(n.path) not in points]
         missing += [need for need in needs.nodes.values() if not _is_node(need.path)]
@@ -59,11 +63,11 @@ class Mounts:
                 "The daemon used another spec. It may be too old for this one's cdiVersion; see its log.",
             )
 
-    def _refuse_to_hide(self, needs: Requirements, path: str, option: str) -> None:
+    def _refuse_to_hide(self, located: list[tuple[Need, str]], path: str, option: str) -> None:
         """Without a word, the daemon drops one of two mounts at a path, and may mount a directory over the spec's."""
         ours, real_path = _mount_id(path), os.path.realpath(path)
-        for need in needs.nodes_and_mounts():
-            if paths.is_within(os.path.realpath(need.path), real_path) and _mount_id(need.path) in (ours, None):
+        for need, location in located:
+            if paths.is_within(location, real_path) and _mount_id(need.path) in (ours, None):
                 raise BenchleaseError(
                     "policy_conflict",
                     f"{option} has {path}, which would hide {need.path} of {need.place}",
