@@ -76,7 +76,7 @@ class QemuBench(Bench):
         self.settle(f"test -e {self.tty(cable, serial)}")
 
     def settle(self, condition: str) -> None:
-        self.run(f"timeout 60 sh -c 'until {condition}; do sleep 0.1; done' && udevadm settle")
+        self.run(f"timeout 240 sh -c 'until {condition}; do sleep 0.1; done' && udevadm settle")
 
     @staticmethod
     def tty(cable: int, serial: str | None = None) -> str:

@@ -6,7 +6,7 @@ import shlex
 import yaml
 
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
-from tests.leases import configured, failure, status
+from tests.leases import BOARD, configured, failure, status
 
 WORKS, REFUSED = "clock speed 1000 kHz", "LIBUSB_ERROR_IO"
 
@@ -125,6 +125,17 @@ def test_a_node_named_by_its_udev_link_is_guarded_before_anyone_can_open_it(qemu
         assert lease.ask(open_command(tty)) == OPENS
         assert rogue.ask("touch stop; wait") == "opened 0 times"
     assert try_open(qemu_bench, node, "bob") == OPENS
+
+
+def test_a_link_that_a_later_rule_makes_in_udevs_replay_is_guarded(qemu_bench):
+    rule = "/run/udev/rules.d/99-later.rules"
+    qemu_bench.run(f"mkdir -p /run/udev/rules.d; cat >{rule}", stdin='KERNEL=="fuse", SYMLINK+="lab/kv260"\n')
+    qemu_bench.run(f"mv {BOARD} /dev/aside; benchlease acquire kv260; udevadm control --reload")
+    before = try_open(qemu_bench, "/dev/fuse", "bob")
+    qemu_bench.run("udevadm trigger --settle --action=add --sysname-match=fuse")
+    after = try_open(qemu_bench, "/dev/fuse", "bob")
+    qemu_bench.run(f"rm {rule}; mv /dev/aside {BOARD}; benchlease release kv260")
+    assert (before, after) == (OPENS, EPERM)
 
 
 def test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands(qemu_bench):

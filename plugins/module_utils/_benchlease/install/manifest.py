@@ -29,6 +29,8 @@ Description=Lease guard for lab hardware
 DefaultDependencies=no
 RequiresMountsFor={SYSTEM.state}
 After=local-fs.target systemd-tmpfiles-setup.service systemd-tmpfiles-setup-dev.service
+# So that udev hears of each node that appears after this has looked.
+After=systemd-udevd-kernel.socket
 Before=sysinit.target shutdown.target
 Conflicts=shutdown.target
 
@@ -42,11 +44,14 @@ TimeoutStartSec=60
 WantedBy=sysinit.target
 """
 
+RECONCILE_IF_LINKED = f"test -z $${{DEVLINKS:+x}} || exec {locations.HELPER} reconcile"
 UDEV_TEXT = f"""{NOTICE}ENV{{DEVNAME}}=="", GOTO="benchlease_end"
 # With nothing to guard, only the cables' CDI spec needs keeping current.
 TEST!="{SYSTEM.keepers}", DEVPATH=="*/usb[0-9]*/*", ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
 TEST!="{SYSTEM.keepers}", GOTO="benchlease_end"
 DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
+# At boot, udev replays every node. Reconcile has seen those, but not the links that a later rule may give them.
+ENV{{SYNTH_UUID}}=="?*", ENV{{DEVLINKS}}=="", RUN+="/bin/sh -c '{RECONCILE_IF_LINKED}'", GOTO="benchlease_end"
 # At IMPORT a new node is still root's alone. RUN catches links from later rules, and nodes that are gone.
 ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
 ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
