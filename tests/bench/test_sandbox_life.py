@@ -164,6 +164,15 @@ def test_after_a_daemon_restarts_mid_task_the_next_run_converges(bench, fail_onc
     sandbox(bench, state="absent")
 
 
+def test_the_volume_that_docker_rm_leaves_is_cleared(bench):
+    before = inventory(bench)
+    sandbox(bench, state="present", command=IDLE)
+    bench.run("docker rm box")
+    assert inventory(bench) != before
+    sandbox(bench, state="absent")
+    assert inventory(bench) == before
+
+
 def test_what_a_killed_replacement_left_is_cleared(bench):
     old = sandbox(bench, command=IDLE)["container"]["Id"]
     sandbox(bench, name="box.benchlease-new", command=IDLE)

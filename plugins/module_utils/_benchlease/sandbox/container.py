@@ -40,8 +40,8 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
         with volumes.runtime_provided(client, config["Image"]) as (volume, directory):
             config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}", "supervisor")
             config["HostConfig"]["Mounts"] += [
-                volumes.mount("", paths.SUPERVISOR),
-                volumes.mount(volume, runtime_path, read_only=True),
+                volumes.supervisors_mount(request.name),
+                volumes.runtime_mount(volume, runtime_path, read_only=True),
             ]
             created = client.create_container_from_config(config, name)["Id"]
             undo.callback(volumes.discard, client, created)

@@ -64,7 +64,7 @@ class Driver:
             self._clear_leftovers()
             if self._old:
                 container.remove(self._client, self._old)
-            volumes.prune(self._client)
+            volumes.prune(self._client, self._name)
         return self._outcome({})
 
     def _only_stop(self) -> dict[str, object]:
@@ -139,7 +139,7 @@ class Driver:
             return new, verdict
         finally:
             with suppress(RequestException):  # It mustn't hide the outcome, and the next change prunes again.
-                volumes.prune(self._client, keep=runtime_volume)
+                volumes.prune(self._client, self._name, keep=runtime_volume)
 
     def _swap_in(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
         """Whichever step fails, the new one is gone and the old one is as it was."""

@@ -26,6 +26,7 @@ class Request:
     def __init__(self, given: dict[str, Any]) -> None:
         self.image: dict[str, Any] = {}  # As the daemon describes it, once it is there.
         self._given = given
+        self.name: str = given["name"]
         self.wish = leases.wish_of(given["lease"])
         self._cgroup_parent: dict[str, str] = {}
         self._env = options.texts("env", given["env"])

@@ -1,4 +1,4 @@
-"""The runtime's volumes on a daemon: one upload for each digest, and none kept that nothing uses."""
+"""Our volumes on a daemon: one upload for each runtime, and none kept that nothing uses."""
 
 from __future__ import annotations
 
@@ -11,21 +11,31 @@ from typing import Any
 
 from docker.errors import APIError
 
+from ..cdi.paths import SUPERVISOR
 from . import archive, transfer
 from .launch import PRIVATE
 from .record import RUNTIME_VOLUME
 
 RUNTIME_LABEL = "benchlease.confine.runtime"
+SANDBOX_LABEL = "benchlease.confine.supervisor-of"
 # The last file of an upload, with the name of its directory. So two uploads at once don't touch each other's files.
 CURRENT = "current"
 SCAFFOLD = "benchlease-scaffold-"
 SCAFFOLD_SECONDS = 3600
 
 
-def mount(source: str, target: str, read_only: bool = False) -> dict[str, Any]:
+def _mount(source: str, target: str, read_only: bool, labels: dict[str, str]) -> dict[str, Any]:
     # Without NoCopy, the daemon would fill an empty volume from the image.
-    options = {"NoCopy": True, "Labels": {RUNTIME_LABEL: source.rpartition("-")[2]} if source else {}}
+    options = {"NoCopy": True, "Labels": labels}
     return {"Type": "volume", "Source": source, "Target": target, "ReadOnly": read_only, "VolumeOptions": options}
+
+
+def runtime_mount(volume: str, target: str, read_only: bool) -> dict[str, Any]:
+    return _mount(volume, target, read_only, {RUNTIME_LABEL: volume.rpartition("-")[2]})
+
+
+def supervisors_mount(sandbox: str) -> dict[str, Any]:
+    return _mount("", SUPERVISOR, False, {SANDBOX_LABEL: sandbox})
 
 
 def unguessable_path() -> str:
@@ -51,7 +61,7 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
     runtime = Runtime()
     volume, path = f"benchlease-runtime-{runtime.digest}", unguessable_path()
     # The archive API needs a container, though not one that runs.
-    host = {"Mounts": [mount(volume, path)], "NetworkMode": "none"}
+    host = {"Mounts": [runtime_mount(volume, path, read_only=False)], "NetworkMode": "none"}
     config = {"Image": image_id, "Entrypoint": [path], "HostConfig": host}
     carrier = client.create_container_from_config(config, scaffold_name())["Id"]
     try:
@@ -67,7 +77,7 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
         discard(client, carrier)
 
 
-def prune(client: Any, keep: str | None = None) -> None:
+def prune(client: Any, sandbox: str, keep: str | None = None) -> None:
     """Also the scaffolds of a task that was killed, since they hold volumes."""
     for found in client.containers(all=True, filters={"name": SCAFFOLD}):
         is_scaffold = any(re.fullmatch(f"/{SCAFFOLD}[0-9a-f]{{32}}", name) for name in found["Names"])
@@ -75,6 +85,8 @@ def prune(client: Any, keep: str | None = None) -> None:
             with suppress(APIError):
                 discard(client, found["Id"])
     for volume in client.volumes(filters={"dangling": "true"})["Volumes"] or ():
-        if RUNTIME_VOLUME.fullmatch(volume["Name"]) and volume["Name"] != keep:
+        # A daemon that dies during a create leaves the supervisor's volume, and so does `docker rm` without -v.
+        is_orphan = (volume["Labels"] or {}).get(SANDBOX_LABEL) == sandbox
+        if is_orphan or (RUNTIME_VOLUME.fullmatch(volume["Name"]) and volume["Name"] != keep):
             with suppress(APIError):  # Another task has just taken or removed it.
                 client.remove_volume(volume["Name"])
