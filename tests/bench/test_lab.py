@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import Bench, new_bench
+from lab import Bench, QemuBench, new_bench
 from lab.host import CHECKOUT, wait_until
 
 OWNER = "import sys, lab; lab.new_bench(*sys.argv[1:]).start(); print('up', flush=True); input()"
@@ -27,19 +27,27 @@ def traces(name):
     ]
 
 
-def owner_of(name, *kind):
+def owner_of(name):
     owner = subprocess.Popen(
-        [sys.executable, "-c", OWNER, name, *kind], cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [sys.executable, "-c", OWNER, name], cwd=CHECKOUT, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     assert owner.stdout.readline() == b"up\n"
     assert traces(name)
     return owner
 
 
-@pytest.mark.parametrize("kind", [[], ["qemu"]], ids=["default", "qemu"])
-def test_a_bench_goes_when_its_owner_is_killed(kind):
+def test_a_bench_goes_when_its_owner_is_killed():
     name = f"orphan-{os.getpid()}"
-    with owner_of(name, *kind) as owner:
+    with owner_of(name) as owner:
+        owner.kill()
+    wait_until(lambda: not traces(name), "the bench to go")
+
+
+def test_so_does_one_in_qemu_that_is_still_booting():
+    name = f"orphan-{os.getpid()}"
+    with subprocess.Popen([sys.executable, "-c", OWNER, name, "qemu"], cwd=CHECKOUT, stdin=subprocess.PIPE) as owner:
+        wait_until(QemuBench(name).ssh_config.exists, "QEMU to run", 600)
+        assert traces(name)
         owner.kill()
     wait_until(lambda: not traces(name), "the bench to go")
 

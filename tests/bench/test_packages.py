@@ -97,7 +97,8 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path, core):
     ):
         control(f"rm -rf .ansible/collections; {install}")
         assert (
-            control("find .ansible/collections /opt/control -path '*/confine/tests' -o -path '*/confine/lab'; :") == ""
+            control("find .ansible/collections /opt/control -path '*/confine/tests/bench' -o -path '*/confine/lab'; :")
+            == ""
         )
         assert "changed=2" in control("ansible-playbook -i benches.yml benchlease.confine.site")
         with shell(bare_bench, "alice", RUN) as lease:
