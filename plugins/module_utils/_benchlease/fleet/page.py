@@ -94,8 +94,8 @@ def as_html(benches: list[Reply]) -> str:
         [
             f"{HEAD}<h1>Benches</h1>\n<p>As of {report.timestamp(time.time())}</p>\n{_totals(benches)}",
             _section("Unguarded or unreachable", ("BENCH", "STATE", "CAUSE"), troubles, "None."),
-            _section("Targets and holders", overview.COLUMNS, targets, "No bench has answered."),
             _section("Queues", ("BENCH", *rows.QUEUE_COLUMNS), queues, "Nobody waits."),
+            _section("Targets and holders", overview.COLUMNS, targets, "No bench has answered."),
             _section("Recent denials", denial_columns, denials, "None is on record."),
             "</html>",
         ]
