@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from random import Random
 
+import pytest
+
 from plugins.module_utils._benchlease.cdi.resolve import resolve
 from plugins.module_utils._benchlease.errors import BenchleaseError
 from tests.spec_generator import NAMES, spec_files
@@ -21,6 +23,7 @@ def injected(bench, devices):
     return None if done.returncode else sorted(done.stdout.split())
 
 
+@pytest.mark.long
 def test_generated_spec_directories(bench, tmp_path):
     random = Random(20270102)
     kinds = [f"generated.example/k{number}" for number in range(30)]

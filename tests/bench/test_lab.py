@@ -12,6 +12,7 @@ from lab import Bench, QemuBench, new_bench
 from lab.host import CHECKOUT, wait_until
 
 OWNER = "import sys, lab; lab.new_bench(*sys.argv[1:]).start(); print('up', flush=True); input()"
+SCENARIOS = sorted(path.parent.name for path in CHECKOUT.glob("molecule/*/molecule.yml"))
 
 
 def traces(name):
@@ -82,7 +83,9 @@ def test_the_main_command_takes_an_inventory(bare_bench):
     assert "board" in bare_bench.run("benchlease status").stdout
 
 
-@pytest.mark.parametrize("scenario", sorted(path.parent.name for path in CHECKOUT.glob("molecule/*/molecule.yml")))
+@pytest.mark.parametrize(
+    "scenario", [pytest.param(name, marks=() if name == "default" else pytest.mark.long) for name in SCENARIOS]
+)
 def test_molecule(scenario):
     output = run("molecule", "test", "-s", scenario, env=os.environ | {"NO_COLOR": "1"})
     for step in ("check", "converge", "idempotence", "verify"):

@@ -3,9 +3,9 @@
 # ruff: noqa: F401
 import pytest
 
+from tests.bench import test_cables
 from tests.bench.test_cables import (
     test_a_rogue_that_came_first_is_named_and_evicted,
-    test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands,
     test_openocd_gets_the_cable_inside_the_lease_and_not_outside,
     test_the_lease_follows_a_replug_and_leaves_the_old_numbers_behind,
 )
@@ -34,6 +34,11 @@ def qemu_bench(old_bench):
 def test_it_is_old_and_has_the_basic_guard(bench):
     kernel, _, python = bench.run("uname -r; python3 -V").stdout.split()
     assert (kernel[:5], python[:4], status(bench)["guard"]) == ("5.10.", "3.9.", "basic")
+
+
+@pytest.mark.long
+def test_a_real_reboot(qemu_bench):
+    test_cables.test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands(qemu_bench)
 
 
 def test_a_sandbox_is_told_that_it_needs_a_newer_kernel(bench):

@@ -84,7 +84,7 @@ def become_control_node(bench, core, built, scratch):
         cd /srv/repository; git init -q; git add .; git -c user.name=lab -c user.email=lab@localhost commit -qm All""")
 
 
-@pytest.mark.parametrize("core", ["oldest-core", "newest-core"])
+@pytest.mark.parametrize("core", ["oldest-core", pytest.param("newest-core", marks=pytest.mark.long)])
 def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path, core):
     def control(command):
         return bare_bench.run(f"export LC_ALL=C.UTF-8 PATH=/opt/control/bin:$PATH; {command}").stdout

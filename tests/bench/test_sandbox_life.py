@@ -151,6 +151,7 @@ def test_a_replacement_that_fails_leaves_the_old_sandbox_running(bench, fail_onc
 @pytest.mark.parametrize(
     "request_line", ["POST .*/create.name=box", r"PUT .*/archive", "POST .*/start", "POST .*/rename"]
 )
+@pytest.mark.long
 def test_after_a_daemon_restarts_mid_task_the_next_run_converges(bench, fail_once, request_line):
     sandbox(bench, command=IDLE)
     bench.run("touch /run/fault-restarts")
