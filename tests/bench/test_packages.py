@@ -96,10 +96,8 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path, core):
         "pip install --no-index /srv/built/*.whl",
     ):
         control(f"rm -rf .ansible/collections; {install}")
-        assert (
-            control("find .ansible/collections /opt/control -path '*/confine/tests/bench' -o -path '*/confine/lab'; :")
-            == ""
-        )
+        unwanted = "-path '*/confine/tests/*' ! -path '*/tests/sanity*' -o -path '*/confine/lab'"
+        assert control(f"find .ansible/collections /opt/control {unwanted}; :") == ""
         assert "changed=2" in control("ansible-playbook -i benches.yml benchlease.confine.site")
         with shell(bare_bench, "alice", RUN) as lease:
             assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
