@@ -137,7 +137,9 @@ def test_without_devices_there_is_landlock_and_no_cdi(bare_bench):
 
 
 def test_signals_stdin_status_and_entrypoint_are_as_without_the_supervisor(bench):
-    script = """read line; echo "$$ $line $*"; grep ^Sig[BI] /proc/$$/status
+    # The shell reads its own status: it blocks every signal while it forks, which a child could see.
+    script = """read line; echo "$$ $line $*"
+        while read name mask; do case $name in Sig[BI]*) echo $name $mask; esac; done </proc/$$/status
         trap 'echo USR1' USR1; trap 'exit 7' QUIT; echo ready; while :; do sleep 0.1; done"""
     instructions = f"ENTRYPOINT {json.dumps(['sh', '-c', script, 'sh'])}", 'CMD ["a", "b"]', "STOPSIGNAL QUIT"
     changed = image(bench, "true", *instructions)
@@ -151,7 +153,7 @@ def test_signals_stdin_status_and_entrypoint_are_as_without_the_supervisor(bench
         return bench.run(f"docker logs {name}; docker wait {name}; docker rm -v {name} >/dev/null").stdout.splitlines()
 
     ours = behaviour("box")
-    assert (ours[0], ours[-2:]) == ("1 typed a b", ["USR1", "7"])
+    assert (ours[:2], ours[-2:]) == (["1 typed a b", "SigBlk: 0000000000000000"], ["USR1", "7"])
     assert ours == behaviour("plain")
 
 
