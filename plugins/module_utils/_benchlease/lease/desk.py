@@ -21,8 +21,8 @@ class Desk:
         self.caller = caller
         self.state = reconcile(ledger, self.config)
 
-    def reconcile(self) -> None:
-        self.state = reconcile(self.ledger, self.config, is_repeat=True)
+    def reconcile(self, has_hardware_changed: bool = False) -> None:
+        self.state = reconcile(self.ledger, self.config, is_repeat=not has_hardware_changed)
 
     def configured(self, targets: list[str]) -> list[str]:
         return configuration.configured(self.config, targets)

@@ -84,7 +84,7 @@ def _close_to_others(desk: Desk, lease: Lease, run: Run | None, evict: bool) -> 
         openers.evict(found, desk.state.hardware, lease.targets)
         evicted += map(str, found)
         desk.ledger.record("evicted", lease.targets, lease.user, _listed(found), lease)
-        desk.reconcile()  # A tty that was held comes back under another number.
+        desk.reconcile(has_hardware_changed=True)  # A tty that was held comes back under another number.
     return evicted
 
 
