@@ -63,12 +63,13 @@ def test_it_gets_its_node_library_and_group_and_nothing_else(bench):
 
 
 def test_an_ioctl_reaches_a_granted_node_and_no_other(bench, debian):
-    # Both are the random device, but only the baseline's rule on /tmp covers the second.
+    # All are the random device. The image has put the others under a rule, and at the very path of one.
     devices = add_spec(bench, deviceNodes=[{"path": "/dev/more", "hostPath": "/dev/lab/arty", "fileMode": 0o666}])
-    changed = image(bench, "mknod -m 666 /tmp/node c 1 8", base=debian)
-    command = ["python3", "-c", ENTROPY_IOCTL, "/dev/more", "/tmp/node"]
-    result = run(bench, image=changed, cdi_devices=devices, command=command)
-    assert lines(result) == ["answers", EACCES if result["landlock_abi"] >= 5 else "answers"]
+    planted = ["/tmp/node", "/opt", "/data"]
+    changed = image(bench, f"for n in {' '.join(planted)}; do rm -rf $n; mknod -m 666 $n c 1 8; done", base=debian)
+    command = ["python3", "-c", ENTROPY_IOCTL, "/dev/more", *planted]
+    result = run(bench, image=changed, cdi_devices=devices, command=command, policy={"read_write": ["/data"]})
+    assert lines(result) == ["answers", *[EACCES if result["landlock_abi"] >= 5 else "answers"] * 3]
 
 
 def test_a_node_that_is_passed_but_not_selected_is_refused(bench):

@@ -8,53 +8,24 @@ import stat
 
 from ..cdi import paths
 from ..errors import BenchleaseError
-from ..kernel import landlock as ll
 from .plan import RUN_DIRECTORIES
+from .ruleset import Opened, Ruleset
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .rules import Rule
 
-READ = ll.ACCESS_FS_READ_FILE | ll.ACCESS_FS_READ_DIR | ll.ACCESS_FS_EXECUTE | ll.ACCESS_FS_RESOLVE_UNIX
-OVERWRITE = ll.ACCESS_FS_WRITE_FILE | ll.ACCESS_FS_TRUNCATE
-RESHAPE = (
-    ll.ACCESS_FS_MAKE_REG
-    | ll.ACCESS_FS_MAKE_DIR
-    | ll.ACCESS_FS_MAKE_SYM
-    | ll.ACCESS_FS_MAKE_SOCK
-    | ll.ACCESS_FS_MAKE_FIFO
-    | ll.ACCESS_FS_REMOVE_FILE
-    | ll.ACCESS_FS_REMOVE_DIR
-    | ll.ACCESS_FS_REFER
-)
-RIGHTS = {
-    "none": 0,
-    "r": READ,
-    "w": OVERWRITE,
-    "ro": READ,
-    "rw": READ | OVERWRITE | RESHAPE,
-    "rw_existing": READ | OVERWRITE,
-}
 MAX_LINKS = 40
 
 
-class Opened:
-    """What a path led to. The workload, or another on the same volume, may be changing links meanwhile."""
-
-    def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_PATH)
-        self.real_path = os.readlink(f"/proc/self/fd/{self.descriptor}")
-        self.status = os.fstat(self.descriptor)
-        self.is_device = stat.S_ISCHR(self.status.st_mode) or stat.S_ISBLK(self.status.st_mode)
-
-
 class Grant(Opened):
-    """Keeps no descriptor, since a spec can have more mounts than the process may have files open."""
+    """Joins the ruleset ahead of its checks, since a spec can have more mounts than a process may have files open."""
 
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, ruleset: Ruleset) -> None:
         super().__init__(rule.path)
         self.rule = rule
         self.is_mounted_writable = not os.fstatvfs(self.descriptor).f_flag & os.ST_RDONLY
+        ruleset.add(rule, self)
         os.close(self.descriptor)
 
 
@@ -77,19 +48,21 @@ def unreachable(origin: str, path: str, error: OSError) -> BenchleaseError:
     )
 
 
-def checked(rules: list[Rule], runtime: str) -> list[dict[str, str]]:
-    """Each rule that applies here, with its `real_path`."""
-    grants = []
+def enforce(rules: list[Rule], runtime: str) -> list[dict[str, str]]:
+    """Only if all pass their checks. Returns each rule that applies here, with its `real_path`."""
+    ruleset, grants = Ruleset(), []
     for rule in rules:
         try:
-            grants.append(Grant(rule))
+            grants.append(Grant(rule, ruleset))
         except OSError as error:
             if not (rule.is_built_in and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)):
                 raise unreachable(rule.origin, rule.path, error) from None
     writable = Writable(grants)
     for grant in grants:
         _check_location(grant, writable, runtime)
-    return [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
+    granted = [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
+    ruleset.enforce()
+    return granted
 
 
 def _follow(path: str) -> tuple[str, list[str]]:
@@ -139,7 +112,7 @@ def _holds_as_reported(grant: Grant, writable: Writable) -> bool:
         return True
     wider = writable.rule_over(grant.real_path)
     if rule.is_built_in:
-        return not wider
+        return not (wider and "r" in wider.access)
     # A read-only mount doesn't stop writes to a device or a FIFO, and a socket has no writes to stop.
     takes_writes = grant.is_device or stat.S_ISFIFO(mode) or (grant.is_mounted_writable and not stat.S_ISSOCK(mode))
     if wider and takes_writes:
@@ -167,33 +140,3 @@ def _own_file_at(grant: Grant) -> str | None:
 
 def _conflict(rule: Rule, problem: str, hint: str) -> BenchleaseError:
     return BenchleaseError("policy_conflict", f"{rule.origin}: {rule.path} {problem}", hint)
-
-
-def _rights(access: str, target: Opened) -> int:
-    rights = RIGHTS[access]
-    if rights and (target.is_device or ("w" in access and paths.is_within(target.real_path, "/dev"))):
-        rights |= ll.ACCESS_FS_IOCTL_DEV
-    return rights if stat.S_ISDIR(target.status.st_mode) else rights & ll.ACCESS_FILE
-
-
-def enforce(rules: list[dict[str, str]]) -> list[dict[str, str]]:
-    """From here on, this process and all that it starts can use only the returned ones.
-
-    A rule is left out if its checked path is gone, or has become a link.
-    """
-    handled = ll.known_access_fs()
-    has_scopes = ll.abi_version() >= ll.FIRST_ABI_WITH_SCOPES
-    ruleset = ll.create_ruleset(handled, ll.SCOPE_ABSTRACT_UNIX_SOCKET | ll.SCOPE_SIGNAL if has_scopes else 0)
-    granted = []
-    for rule in rules:
-        try:
-            target = Opened(rule["real_path"])
-        except OSError:
-            continue
-        if target.real_path == rule["real_path"]:
-            granted.append(rule)
-            if rights := _rights(rule["access"], target) & handled:
-                ll.add_path_rule(ruleset, target.descriptor, rights)
-        os.close(target.descriptor)
-    ll.restrict_self(ruleset)
-    return granted

@@ -80,7 +80,7 @@ def _supervise(plan: Plan, mounts: inspection.Mounts, command: list[str], verdic
         inspection.refuse_closed_devices(needs)
 
     places = {"ro": _if_ordinary(directory), "rw": _if_ordinary(home)}
-    granted = grants.enforce(grants.checked(rules_for(plan, policy, needs, places), plan["runtime"]))
+    granted = grants.enforce(rules_for(plan, policy, needs, places), plan["runtime"])
     workload.verify_runnable(command[0], environment)
     process = {"account": account, "directory": directory, "environment": environment}
     verdict.announce(rules=granted, additional_gids=gids, landlock_abi=abi, process=process)

@@ -8,7 +8,7 @@ import time
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
-from . import grants, workload
+from . import grants, ruleset, workload
 from .plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
 
 TYPE_CHECKING = False
@@ -48,7 +48,7 @@ def _carry_out(visit: Visit) -> None:
     if "locate" in visit:
         _say("", _locate(visit["locate"]))
         return
-    grants.enforce(verdict["rules"])
+    ruleset.enforce_again(verdict["rules"])
     workload.become(visit["command"], {**process["environment"], **visit["environment"]})
 
 
