@@ -47,7 +47,7 @@ def test_the_keeper_is_a_fork_that_ends_the_lease(bare_bench, command):
     def wait_until_unlocked():
         wait_until(lambda: bare_bench.run(IS_LOCKED, "bob", check=False).returncode, "the flock to come free")
 
-    bare_bench.run(f"{command} acquire kv260 --ttl 1s && {IS_LOCKED}", "alice")
+    bare_bench.run(f"{command} acquire kv260 && {IS_LOCKED} && {command} renew kv260 --ttl 2s", "alice")
     wait_until_unlocked()
     with shell(bare_bench, "alice", f"{command} run kv260 --") as lease:
         pid, runner = lease.ask("echo $$ $PPID").split()

@@ -99,8 +99,9 @@ def test_a_damaged_ledger_closes_every_target_until_it_is_moved_away(bench, dama
 def test_the_keeper_from_an_old_ledger_is_not_in_the_way_of_the_new_one(bench):
     bench.run("benchlease acquire kv260", "alice")
     bench.run(f"systemctl kill -s STOP benchlease-keeper-1; mv {LEDGER} /root")
-    bench.run("benchlease acquire arty --ttl 2s", "bob")
+    bench.run("benchlease acquire arty", "bob")
     assert try_open(bench, OTHER_BOARD, "alice") == EPERM
+    bench.run("benchlease renew arty --ttl 2s", "bob")
     wait_until(lambda: try_open(bench, OTHER_BOARD, "alice") == OPENS, "the new keeper to end the lease")
 
 

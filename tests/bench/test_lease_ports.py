@@ -69,18 +69,18 @@ def test_fast_open_is_no_way_round(bench, ports):
 
 def test_the_same_port_elsewhere_is_untouched_and_a_new_address_is_not(bench, ports):
     # A container has an address and a loopback of its own, as another host has.
-    bench.run(f"docker run -d --name other --stop-timeout 0 lab/busybox {SERVE}")
+    listening = "timeout 60 docker exec other sh -c 'until netstat -ltn | grep -q :3121; do sleep 0.05; done'"
+    bench.run(f"docker run -d --name other --stop-timeout 0 lab/busybox {SERVE} && {listening}")
     address = bench.run("docker inspect -f '{{.NetworkSettings.IPAddress}}' other").stdout.strip()
     with shell(bench, "alice", RUN) as lease:
         serve(lease)
         assert attempt(bench, "bob", f"connect 3121 {address}") == ["served"]
-        assert (
-            bench.run("docker restart other >&2; sleep 0.3; docker exec other nc 127.0.0.1 3121").stdout == "served\n"
-        )
+        bench.run(f"docker restart other && {listening}")
+        assert bench.run("docker exec other nc 127.0.0.1 3121").stdout == "served\n"
         assert EPERM in bench.run("docker exec other nc 192.0.2.1 3121", check=False).stderr
 
         bench.run("ip address add 192.0.2.2/32 dev lo")
-        wait_until(lambda: attempt(bench, "bob", "connect 3121 192.0.2.2") == [EPERM], "the keeper to notice", 5)
+        wait_until(lambda: attempt(bench, "bob", "connect 3121 192.0.2.2") == [EPERM], "the keeper to notice", 20)
     bench.run("docker rm -f other")
 
 

@@ -177,9 +177,9 @@ def test_a_target_that_requires_a_lease_is_closed_without_one(bench):
 
 
 def test_an_exempt_service_keeps_its_access_across_its_restarts(bench):
-    unit = f"[Service]\nType=exec\nExecStart=/bin/sh -c 'exec sleep 1h <{BOARD}'"
+    unit = f"[Service]\nType=forking\nExecStart=/bin/sh -c 'exec 3<{BOARD}; sleep 1h &'"
     bench.run("cat >/etc/systemd/system/monitor.service", stdin=unit)
-    has_it = "sleep 0.3; readlink /proc/$(systemctl show -P MainPID monitor)/fd/0"
+    has_it = "readlink /proc/$(systemctl show -P MainPID monitor)/fd/3"
     with configured(bench, exempt_units=["monitor"]):
         assert bench.run(f"systemctl start monitor; {has_it}").stdout.strip() == BOARD
         with shell(bench, "alice", RUN):

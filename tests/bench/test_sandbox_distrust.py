@@ -59,9 +59,11 @@ def test_the_search_path_in_a_python_does_not_lead_into_the_image(bench):
 def test_a_health_check_never_runs(bench):
     check = f"HEALTHCHECK --interval=100ms CMD cat {OUTSIDE_POLICY} >/tmp/leak"
     changed = image(bench, "mkdir -m 1777 /tmp", check)
-    wait = "sleep 1; ls /tmp"
-    assert lines(run(bench, wait, image=changed)) == []
-    assert bench.run(f"docker run --rm --network none {changed} sh -c '{wait}'").stdout == "leak\n"
+    sandbox(bench, image=changed, command=IDLE)
+    # It outlasts a plain container's first check, however slow the machine is.
+    bench.run(f"docker run --rm --network none {changed} timeout 60 sh -c 'until [ -s /tmp/leak ]; do sleep 0.1; done'")
+    assert lines(execute(bench, "ls /tmp")) == []
+    sandbox(bench, state="absent")
 
 
 @pytest.mark.parametrize(
