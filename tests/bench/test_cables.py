@@ -3,6 +3,7 @@
 import json
 import shlex
 
+import pytest
 import yaml
 
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
@@ -86,12 +87,15 @@ def test_a_rogue_that_came_first_is_named_and_evicted(qemu_bench):
         qemu_bench.run("benchlease run cable2 -- true", "alice")  # Its dead descriptors don't count.
 
 
+@pytest.mark.long
 def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_udev(qemu_bench):
+    with_ttys(qemu_bench)
     with shell(qemu_bench, "bob") as rogue:
         old = rogue.ask(f"trap '' HUP; exec 3<>{qemu_bench.tty(2)}; readlink /proc/self/fd/3")
-        evict = "benchlease run cable2 --evict -- sh -c 'echo $BENCHLEASE_TTY; cat /run/cdi/benchlease.json'"
+        evict = "benchlease acquire cable2 --evict --query env.BENCHLEASE_TTY; cat /run/cdi/benchlease.json"
         without_udev = f"udevadm control --stop-exec-queue; {evict}; udevadm control --start-exec-queue; udevadm settle"
         new, spec = qemu_bench.run(without_udev).stdout.splitlines()
+    qemu_bench.run("benchlease release cable2")
     assert (f'"{old}"' in spec, f'"{new}"' in spec) == (False, True)
 
 
