@@ -1,4 +1,7 @@
-"""What passes between the command and its agent on a bench: a line of JSON for each request and each reply."""
+"""What passes between the command and its agent on a bench.
+
+Each request is a line: its verb, a space and JSON. So is each reply, with MARK in place of the verb.
+"""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ class RemoteBench:
     def send(self, verb: str, **fields: object) -> None:
         try:
             with open(self._requests, "wb", closefd=False) as requests:
-                requests.write(json.dumps({"verb": verb, **fields}).encode() + b"\n")
+                requests.write(f"{verb} {json.dumps({'verb': verb, **fields})}\n".encode())
         except BrokenPipeError:  # The reply's absence will tell.
             pass
 

@@ -27,11 +27,18 @@ class Helper:
         return self._waiting
 
     def ask(self, verb: str, **fields: object) -> Reply:
-        process, self._waiting = self._waiting or self.start(), None
+        self._waiting = self._waiting or self.start()
         import json  # While the helper starts.
 
+        reply: Reply = json.loads(self.exchange(verb, json.dumps({"verb": verb, **fields}).encode()))
+        if "error" in reply:
+            raise BenchleaseError(**reply["error"])
+        return reply
+
+    def exchange(self, verb: str, request: bytes) -> bytes:
+        process, self._waiting = self._waiting or self.start(), None
         # The request goes on stdin, because arguments show in ps and in sudo's log.
-        status, output, errors = process.communicate(json.dumps({"verb": verb, **fields}).encode())
+        status, output, errors = process.communicate(request)
         if status < 0 or status > 128:
             if verb != "reconcile":  # What it left half done shouldn't wait for the bench's next command.
                 self.try_to_ask("reconcile")
@@ -43,10 +50,7 @@ class Helper:
                 f"this bench's helper didn't run for you: {errors or f'status {status}'}",
                 "To use this bench you must be in the role's lease_confine_users, and sudo must work where you are.",
             )
-        reply: Reply = json.loads(output)
-        if "error" in reply:
-            raise BenchleaseError(**reply["error"])
-        return reply
+        return output
 
     def try_to_ask(self, verb: str) -> Reply | BenchleaseError:
         try:
