@@ -50,7 +50,7 @@ def compare(_: Bench) -> Iterator[Comparison]:
 def _commands(fleet: Fleet, benches: list[Bench], name: str, option: str) -> Iterator[Comparison]:
     os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice {option}"
     status, leased, floor = medians(
-        5,
+        max(5, 60 // len(benches)),
         partial(_benchlease, benches, "status"),
         partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
         partial(_ssh_true, benches, option),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lab import Bench, LabError, playbooks, progress
+from lab import Bench, playbooks, progress
 from lab.fleet import Fleet
 from lab.host import run
 
@@ -16,11 +16,11 @@ from .timing import Comparison, medians
 ROLE_PLAYBOOK = Path(__file__).with_name("role.yml")
 OUR_ROLE = "benchlease.confine.lease_confine"
 ROUNDS = 5
+MODULE_ROUNDS = 11  # Their differences are smaller than the noise of one run.
 
 
 def _task(bench: Bench, module: str, arguments: dict[str, Any]) -> None:
-    if "code" in (result := playbooks.task(bench, module, arguments)):
-        raise LabError(str(result))
+    run("ansible", bench.name, "-i", bench.inventory, "-m", module, "-a", json.dumps(arguments) if arguments else "")
 
 
 def role(where: Bench | Fleet, name: str, *options: str) -> Callable[[], object]:
@@ -33,15 +33,14 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         progress(f"Timing the role and the modules with {targets} targets")
         variables = {f"lease_confine_{name}": value for name, value in sizes.options(targets).items()}
         (file := bench.directory / "variables.json").write_text(json.dumps(variables))
-        ours, theirs, ping, resolve, host, info, lease = medians(
-            ROUNDS,
-            role(bench, OUR_ROLE, "-e", f"@{file}"),
-            role(bench, "conventional"),
-            partial(run, "ansible", bench.name, "-i", bench.inventory, "-m", "ping"),
-            partial(_task, bench, "cdi_resolve", {"cdi_devices": [sizes.add_spec(bench, mounts)]}),
-            partial(_task, bench, "gpu_sandbox_host_setup", {}),
-            partial(_task, bench, "lease_info", {}),
-            partial(_task, bench, "lease", {"targets": ["kv260"], "ttl": "1s", "wait": True}),
+        ours, theirs = medians(ROUNDS, role(bench, OUR_ROLE, "-e", f"@{file}"), role(bench, "conventional"))
+        ping, resolve, host, info, lease = medians(
+            MODULE_ROUNDS,
+            partial(_task, bench, "ping", {}),
+            partial(_task, bench, "benchlease.confine.cdi_resolve", {"cdi_devices": [sizes.add_spec(bench, mounts)]}),
+            partial(_task, bench, "benchlease.confine.gpu_sandbox_host_setup", {}),
+            partial(_task, bench, "benchlease.confine.lease_info", {}),
+            partial(_task, bench, "benchlease.confine.lease", {"targets": ["kv260"], "ttl": "1s", "wait": True}),
         )
         size, floor = f"{targets} target{'s' * (targets > 1)}", "`ping`, the floor"
         yield Comparison(f"the role, unchanged, {size}", ours, "a conventional 12-task role", theirs, goal=5)
