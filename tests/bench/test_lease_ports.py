@@ -80,7 +80,7 @@ def test_the_same_port_elsewhere_is_untouched_and_a_new_address_is_not(bench, po
         assert EPERM in bench.run("docker exec other nc 192.0.2.1 3121", check=False).stderr
 
         bench.run("ip address add 192.0.2.2/32 dev lo")
-        wait_until(lambda: attempt(bench, "bob", "connect 3121 192.0.2.2") == [EPERM], "the keeper to notice", 20)
+        wait_until(lambda: attempt(bench, "bob", "connect 3121 192.0.2.2") == [EPERM], "the keeper to notice", 5)
     bench.run("docker rm -f other")
 
 
