@@ -27,15 +27,15 @@ class Bench(ABC):
         self.inventory = self.directory / "inventory.ini"
 
     @staticmethod
-    def kinds() -> "dict[str, Callable[[str], Bench]]":
+    def kinds() -> dict[str, Callable[[str], Bench]]:
         return {kind.kind: kind for base in Bench.__subclasses__() for kind in (base, *base.__subclasses__())}
 
     @staticmethod
-    def running() -> "list[Bench]":
+    def running() -> list[Bench]:
         return [Bench.kinds()[path.suffix[1:]](path.stem) for path in sorted(BENCHES.glob("*.*"))]
 
     @staticmethod
-    def named(name: str) -> "Bench | None":
+    def named(name: str) -> Bench | None:
         return next((bench for bench in Bench.running() if bench.name == name), None)
 
     @abstractmethod

@@ -13,7 +13,7 @@ if command -v docker >/dev/null; then
     mkdir -p /srv/apt/partial
     cd /srv/apt
     apt-get -qq -o Dir::Cache::archives="$PWD" install --download-only --reinstall --no-install-recommends \
-        python3-docker python3-yaml python3-paramiko patchelf docker-registry
+        python3-docker python3-yaml python3-paramiko patchelf docker-registry sudo-rs sssd-proxy libnss-extrausers
     for file in *.deb; do
         dpkg-deb --field "$file"
         printf 'Filename: %s\nSize: %s\nSHA256: %.64s\n\n' "$file" "$(stat -c %s "$file")" "$(sha256sum "$file")"

@@ -67,8 +67,6 @@ def _build(image: Image, suite: str, lock: int) -> None:
         *("setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--pid", "--mount-proc", "--kill-child"),
         *("mmdebstrap", "--mode=root", "--variant=apt", f"--architectures={architecture()}"),
         "--include=" + ",".join([*PACKAGES[suite], f"linux-image-{architecture()}"]),
-        # A release that has reached its end of life gets no fresh signatures.
-        *(['--aptopt=Acquire::Check-Valid-Until "false"'] if suite == OLD else []),
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
         f'--essential-hook=tar -C {overlay} --owner=0 --group=0 --mode=u=rwX,go=rX -c . | tar -C "$1" -x',

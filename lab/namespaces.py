@@ -24,7 +24,7 @@ def missing_kernel_feature() -> str | None:
     try:
         cgroup.mount_point()
         guard.Guard.load(checked_config({})).close()  # Loaded, never attached.
-    except (OSError, BenchleaseError):
+    except OSError, BenchleaseError:
         return "BPF for cgroup v2"
     return None
 
@@ -65,6 +65,6 @@ class NamespaceBench(Bench):
             for pid in (self.cgroup / "init.scope/cgroup.procs").read_text().split():
                 if f"NSpid:\t{pid}\t1\n" in Path(f"/proc/{pid}/status").read_text():
                     return int(pid)
-        except (FileNotFoundError, ProcessLookupError):
+        except FileNotFoundError, ProcessLookupError:
             pass
         return None

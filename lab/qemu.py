@@ -86,7 +86,7 @@ class QemuBench(Bench):
         try:
             pid = int((self.directory / "pid").read_text())
             return pid if bytes(self.monitor) in Path(f"/proc/{pid}/cmdline").read_bytes() else None
-        except (FileNotFoundError, ProcessLookupError, ValueError):
+        except FileNotFoundError, ProcessLookupError, ValueError:
             return None
 
     def _command(self, line: str) -> str:

@@ -15,7 +15,7 @@ def main(name: str, owner: str) -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         select.select([os.pidfd_open(int(owner))], [], [])
-    except (KeyboardInterrupt, ProcessLookupError):
+    except KeyboardInterrupt, ProcessLookupError:
         pass
     for number in endings:
         signal.signal(number, signal.SIG_IGN)

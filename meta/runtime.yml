@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.18.0"
+requires_ansible: ">=2.22.0"
 action_groups:
   confine:
     - cdi_resolve

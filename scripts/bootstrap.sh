@@ -5,7 +5,18 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 group=$1
 
-packages=(python3 python3-venv openssh-client ca-certificates)
+python=python$(cat .python-version)
+"$python" -c 'import ensurepip' 2>/dev/null || {
+    cat >&2 <<END
+This needs $python on PATH, with its venv module. Get it in one of these ways:
+    sudo apt-get install $python-venv    # where the distribution has it
+    uv python install ${python#python}
+    pyenv install ${python#python}
+END
+    exit 1
+}
+
+packages=(openssh-client ca-certificates)
 if [ "${2:-}" = lab ]; then
     packages+=(git gpg mmdebstrap debian-archive-keyring e2fsprogs qemu-utils mount util-linux)
     case $(uname -m) in
@@ -30,15 +41,11 @@ if [ ${#missing[@]} -gt 0 ]; then
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
 fi
 
-/usr/bin/python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || {
-    echo "ansible-core needs Python 3.11 or later on this machine: Debian 12 or Ubuntu 24.04, or newer." >&2
-    exit 1
-}
-pins=$(cat pyproject.toml scripts/constraints.txt | sha256sum)
+pins=$(cat .python-version pyproject.toml scripts/constraints.txt | sha256sum)
 stamp=.dev/venv/installed-$group
 if [ "$(cat "$stamp" 2>/dev/null)" != "$pins" ]; then
     echo "==> Installing the Python tools ($group) into .dev/venv" >&2
-    /usr/bin/python3 -m venv .dev/venv
+    [ -x ".dev/venv/bin/$python" ] || "$python" -m venv --clear .dev/venv
     pip=(.dev/venv/bin/pip install --constraint scripts/constraints.txt)
     "${pip[@]}" -qq --upgrade pip
     "${pip[@]}" --group "$group" 2>&1 | sed -unE 's/^(Collecting [^ ]*).*/    \1/p; /^(ERROR|error)/,$p'

@@ -10,7 +10,6 @@ import zipfile
 
 import pytest
 
-from lab import wheels
 from lab.host import CHECKOUT, run
 from lab.probes import EACCES, EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, RUN, SITE
@@ -19,6 +18,7 @@ from tests.sandboxes import OUTSIDE_POLICY
 SHIPPED = ("CHANGELOG.md", "LICENSE", "README.md", "bin/", "bpf/", "docs/", "meta/", "playbooks/", "plugins/", "roles/")
 SANITY_IGNORES = "tests/sanity/"
 COLLECTION = "ansible_collections/benchlease/confine"
+SITE_PLAY = "ansible-playbook -e @site-vars.json benchlease.confine.site"
 # The others first fetch a script from the internet.
 OFFLINE_SANITY = """action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception
     no-illegal-filenames no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six"""
@@ -68,37 +68,46 @@ def test_the_tarball_passes_the_sanity_tests_and_the_lint_of_its_documentation(b
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def become_control_node(bench, core, built, scratch):
-    """Of itself, over ssh. This machine's Python may be too old for the newest ansible-core."""
-    wheels.install(bench, "/opt/control", core)
-    wheels.upload(bench, built, "/srv/built")
-    for name in tree():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / name, scratch / name)
-    wheels.upload(bench, scratch, "/srv/repository")
-    login = {"ansible_pipelining": True, "ansible_python_interpreter": "/usr/bin/python3", "ansible_host": "localhost"}
-    bench.run("cat >benches.yml", stdin=json.dumps({"all": {"hosts": {"itself": SITE | login}}}))
-    bench.run("""set -e; lab-import-busybox
-        ssh-keygen -qN '' -t ed25519 -f .ssh/id_ed25519; cat .ssh/id_ed25519.pub >>.ssh/authorized_keys
-        ssh-keyscan localhost >.ssh/known_hosts
-        cd /srv/repository; git init -q; git add .; git -c user.name=lab -c user.email=lab@localhost commit -qm All""")
+def control_node(bench, home):
+    """Runs shell commands in `home`, with the tools but without the checkout's own copy of the collection."""
+    (home / "site-vars.json").write_text(json.dumps(SITE))
+    environment = os.environ | {
+        "HOME": str(home),
+        "ANSIBLE_COLLECTIONS_PATH": f"{home}/galaxy",
+        "ANSIBLE_INVENTORY": str(bench.inventory),
+        "PYTHONPATH": f"{home}/pip",
+        "BENCHLEASE_SSH": f"ssh -F {bench.ssh_config}",
+    }
 
-
-@pytest.mark.parametrize("core", ["oldest-core", pytest.param("newest-core", marks=pytest.mark.long)])
-def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path, core):
     def control(command):
-        return bare_bench.run(f"export LC_ALL=C.UTF-8 PATH=/opt/control/bin:$PATH; {command}").stdout
+        options = {"cwd": home, "env": environment, "stdin": subprocess.DEVNULL, "text": True}
+        done = subprocess.run(command, shell=True, capture_output=True, check=False, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
-    become_control_node(bare_bench, core, built, tmp_path)
+    return control
+
+
+def copy_tree_to(directory):
+    for name in tree():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(CHECKOUT / name, directory / name)
+
+
+def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path):
+    control = control_node(bare_bench, tmp_path)
+    copy_tree_to(tmp_path / "repository")
+    control("cd repository; git init -q; git add .; git -c user.name=lab -c user.email=lab@localhost commit -qm All")
+    bare_bench.run("lab-import-busybox")
     for install in (
-        "ansible-galaxy collection install /srv/built/*.tar.gz",
-        "ansible-galaxy collection install git+file:///srv/repository",
-        "pip install --no-index /srv/built/*.whl",
+        f"ansible-galaxy collection install {built}/*.tar.gz",
+        f"ansible-galaxy collection install git+file://{tmp_path}/repository",
+        f"pip install --no-index --no-deps --target pip {built}/*.whl",
     ):
-        control(f"rm -rf .ansible/collections; {install}")
+        control(f"rm -rf galaxy; {install}")
         unwanted = "-path '*/confine/tests/*' ! -path '*/tests/sanity*' -o -path '*/confine/lab'"
-        assert control(f"find .ansible/collections /opt/control {unwanted}; :") == ""
-        assert "changed=2" in control("ansible-playbook -i benches.yml benchlease.confine.site")
+        assert control(f"find galaxy pip {unwanted}; :") == ""
+        assert "changed=2" in control(SITE_PLAY)
         with shell(bare_bench, "alice", RUN) as lease:
             assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
         for path, answer in (("/dev/gpu0", OPENS), (OUTSIDE_POLICY, EACCES)):
@@ -109,8 +118,6 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path, core):
         if not install.startswith("pip"):
             bare_bench.run("docker rm -fv trainer; benchlease confine teardown --remove")
 
-    assert control("benchlease run kv260 --host localhost -- echo held; command -v benchlease").split() == [
-        *("held", "/opt/control/bin/benchlease")
-    ]
-    assert "kv260" in control("ansible-playbook -i benches.yml benchlease.confine.status -e benchlease_page=page.html")
-    control("ansible-playbook -i benches.yml benchlease.confine.discover && test -s page.html -a -s host_vars.draft/*")
+    assert control(f"pip/bin/benchlease run kv260 --host {bare_bench.name} -- echo held") == "held\n"
+    assert "kv260" in control("ansible-playbook benchlease.confine.status -e benchlease_page=page.html")
+    control("ansible-playbook benchlease.confine.discover && test -s page.html -a -s host_vars.draft/*")
