@@ -1,9 +1,10 @@
 """One process per bench, which erases it when its owner ends, however that happens, or on SIGTERM."""
 
-import os
 import select
 import signal
 import sys
+
+from plugins.module_utils._benchlease.kernel.descriptors import pidfd_open
 
 from . import Bench
 
@@ -14,7 +15,7 @@ def main(name: str, owner: str) -> None:
     for number in endings:
         signal.signal(number, signal.default_int_handler)
     try:
-        select.select([os.pidfd_open(int(owner))], [], [])
+        select.select([pidfd_open(int(owner))], [], [])
     except KeyboardInterrupt, ProcessLookupError:
         pass
     for number in endings:

@@ -7,6 +7,7 @@ import os
 import sys
 
 from ..errors import BenchleaseError, printable
+from ..kernel.descriptors import memfd_create
 from ..lease import admission, config, containers, durations, hiding, holding, inquiries, taking
 from ..lease.caller import Caller
 from ..lease.desk import Desk
@@ -138,7 +139,7 @@ def _read_request(places: Places) -> bytes:
     launcher = os.stat(places.helper[0]).st_ctime_ns
     data = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1)
     if data and os.stat(places.helper[0]).st_ctime_ns != launcher:
-        copy = os.memfd_create("request")
+        copy = memfd_create("request")
         os.pwrite(copy, data, 0)
         os.dup2(copy, 0)
         os.execv(places.helper[0], places.helper)

@@ -6,6 +6,7 @@ import _signal as signal  # type: ignore[import-not-found]  # Its wrapper import
 import os
 
 from ..errors import BenchleaseError
+from ..kernel.descriptors import memfd_create
 from ..lease.client import Helper
 
 TYPE_CHECKING = False
@@ -25,7 +26,7 @@ class Runner:
         # With SIGCHLD ignored, as a caller may leave it, there would be no status to wait for.
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
-        self._pid, self._note = os.getpid(), os.memfd_create("lease")
+        self._pid, self._note = os.getpid(), memfd_create("lease")
         self.lifeline, held_end = os.pipe()  # It becomes readable when the outer process has died.
         if child := os.fork():
             _stand_in_for(child, self._note)

@@ -9,6 +9,7 @@ import time
 
 from ..errors import BenchleaseError
 from ..kernel import spawn
+from ..kernel.descriptors import memfd_create
 from . import hosts, protocol
 
 TYPE_CHECKING = False
@@ -28,7 +29,7 @@ class RemoteBench:
         self.host = host
         self._unread = bytearray()
         self.may_hold = False  # A lease, or a place in the queue.
-        self._errors = os.memfd_create("stderr")
+        self._errors = memfd_create("stderr")
         (stdin, self._requests), (self._replies, stdout) = os.pipe(), os.pipe()
         argv = hosts.ssh_command(host, ["-T", "-x", "-oClearAllForwardings=yes"], "--agent", protocol.VERSION)
         self._pid = spawn.start(argv, os.environ, (stdin, stdout, self._errors), setsid=True)

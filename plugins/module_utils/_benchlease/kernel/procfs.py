@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import printable
+from .descriptors import pidfd_open, pidfd_send_signal
 
 ZOMBIE_STATES = (b"Z", b"X")
 
@@ -47,10 +48,10 @@ def kill(process: str) -> None:
     import signal
 
     try:
-        handle = os.pidfd_open(pid_of(process))
+        handle = pidfd_open(pid_of(process))
         try:
             if is_alive(process):
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
+                pidfd_send_signal(handle, signal.SIGKILL)
         finally:
             os.close(handle)
     except ProcessLookupError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import BenchleaseError
+from .descriptors import memfd_create
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Process:
 
     def __init__(self, argv: list[str], environment: dict[str, str], setsid: bool = True) -> None:
         stdin, self._feed = os.pipe()
-        self._outputs = [os.memfd_create(name) for name in ("stdout", "stderr")]
+        self._outputs = [memfd_create(name) for name in ("stdout", "stderr")]
         self._pid = start(argv, environment, (stdin, *self._outputs), setsid)
         os.close(stdin)
 

@@ -9,6 +9,7 @@ import select
 import time
 
 from ..kernel import cgroup, clock, procfs
+from ..kernel.descriptors import pidfd_open
 from ..kernel.network import AddressWatch
 from . import locks
 from .keepers import ADDRESSES, Keepers
@@ -80,7 +81,7 @@ def _wait(bell: int, watched: list[str], seconds: float, others: Sequence[int] =
                 if b"populated 1" not in os.read(cgroups[-1], 4096):
                     return False
             else:
-                processes.append(os.pidfd_open(procfs.pid_of(name)))
+                processes.append(pidfd_open(procfs.pid_of(name)))
         if bell in select.select([bell, *processes, *others], [], cgroups, seconds)[0]:
             return bool(os.read(bell, 4096))
     except OSError as error:

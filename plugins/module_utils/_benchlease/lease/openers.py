@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import time
 
-from ..kernel import cgroup, libc, network, procfs, usb
+from ..kernel import cgroup, network, procfs, usb
+from ..kernel.descriptors import pidfd_getfd, pidfd_open
 from . import units
 from .caller import user_name
 from .targets import PORT, node_of
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from .config import Config
     from .targets import Hardware, Node
 
-SYS_PIDFD_GETFD = 438
 DEATH_SECONDS = 2
 
 
@@ -58,9 +58,9 @@ def _is_cut_off(pid: int, descriptor: int) -> bool:
     """After a rebind the descriptor is dead, though its node lives on."""
     import select
 
-    handles = [os.pidfd_open(pid)]
+    handles = [pidfd_open(pid)]
     try:
-        handles.append(libc.call("syscall", SYS_PIDFD_GETFD, handles[0], descriptor, 0))
+        handles.append(pidfd_getfd(handles[0], descriptor))
         poll = select.poll()
         poll.register(handles[1], select.POLLHUP)
         return any(events & select.POLLHUP for _, events in poll.poll(0))

@@ -8,6 +8,7 @@ import time
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
+from ..kernel.descriptors import memfd_create
 from . import grants, ruleset, workload
 from .plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
 
@@ -64,7 +65,7 @@ def _await_verdict() -> dict[str, Any]:
 
 def _take_as_stdin(path: str) -> None:
     """A copy in memory can be reopened as /dev/stdin, which a file of the supervisor's couldn't."""
-    with open(os.memfd_create("stdin"), "w+b") as copy:
+    with open(memfd_create("stdin"), "w+b") as copy:
         copy.write(procfs.read(path))
         copy.seek(0)
         os.dup2(copy.fileno(), 0)
