@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,10 @@ def task(bench: Bench, module: str, arguments: dict[str, Any], *options: str) ->
     call = ["-m", f"benchlease.confine.{module}", "-a", json.dumps(arguments) if arguments else "", *options]
     done = _run(["ansible", bench.name, "-i", str(bench.inventory), "--tree", str(results), *call])
     try:
-        return dict(json.loads((results / bench.name).read_text()))
+        result = json.loads((results / bench.name).read_text())
     except FileNotFoundError:
         raise LabError(f"{module} gave no result on {bench.name}:\n{done.stdout}{done.stderr}") from None
+    return {**result, "warnings": re.findall(r"^\[WARNING\]: (.*)", done.stderr, re.MULTILINE)}
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:

@@ -1,4 +1,4 @@
-"""Runs on a bench: passes /run/faulty.sock to Docker, but fails the first request that matches /run/fault."""
+"""Runs on a bench: passes /run/faulty.sock to Docker, but fails one request for each pattern in /run/fault, in turn."""
 
 import os
 import re
@@ -15,8 +15,9 @@ FAILURE = b'HTTP/1.1 500 Failed\r\nContent-Length: 22\r\nConnection: close\r\n\r
 def relay(source, destination):
     with suppress(OSError):
         while data := source.recv(1 << 16):
-            if FAULT.exists() and re.match(FAULT.read_bytes(), data):
-                FAULT.unlink()
+            pattern, _, later = (FAULT.read_bytes() if FAULT.exists() else b"").partition(b"\n")
+            if pattern and re.match(pattern, data):
+                FAULT.write_bytes(later)
                 if RESTART.exists():
                     RESTART.unlink()
                     destination.sendall(data)

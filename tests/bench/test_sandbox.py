@@ -129,7 +129,7 @@ def test_more_rules_than_open_files_and_the_ulimits_stay(bench):
 def test_without_devices_there_is_landlock_and_no_cdi(bare_bench):
     bare_bench.run("rm /etc/docker/daemon.json; lab-import-busybox; echo broken >/etc/cdi/broken.yaml")
     result = run(bare_bench, open_command(OUTSIDE_POLICY), cdi_devices=[], cleanup=False)
-    assert (lines(result), result.get("warnings")) == ([EACCES], None)
+    assert (lines(result), result["warnings"]) == ([EACCES], [])
     assert {rule["origin"] for rule in result["rules"]} == {"baseline"}
     assert [mount["Type"] for mount in result["container"]["Mounts"]] == ["volume", "volume"]
     assert not result["container"]["HostConfig"]["DeviceRequests"]

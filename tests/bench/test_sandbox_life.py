@@ -1,6 +1,7 @@
 """Making, keeping, replacing and removing a sandbox, also when a step fails."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -33,7 +34,7 @@ RUNTIMES = "docker volume ls -q | grep -c benchlease-runtime; true"
 def fail_once(bench):
     bench.run("cat >/run/faulty.py", stdin=(Path(__file__).parents[1] / "faulty_daemon.py").read_text())
     bench.run("systemd-run python3 /run/faulty.py; until [ -e /run/faulty.sock ]; do sleep 0.05; done")
-    return lambda request: bench.run("cat >/run/fault", stdin=request)
+    return lambda *requests: bench.run("cat >/run/fault", stdin="\n".join(requests))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,24 @@ def test_a_failure_has_its_code_and_leaves_nothing(bench, options, code, cause):
 def test_a_failed_step_leaves_nothing(bench, fail_once, request_line):
     fail_once(request_line)
     assert "injected" in sandbox(bench, command=IDLE, **FAULTY)["msg"]
+
+
+def test_a_failed_clean_up_does_not_hide_its_cause(bench, fail_once):
+    old = sandbox(bench, command=IDLE)["container"]["Id"]
+    fail_once("DELETE .*/containers/", "DELETE .*/containers/")  # The upload's scaffold, and then the replacement.
+    result = sandbox(bench, command="nonesuch", **FAULTY)
+    assert (result["code"], bench.run(STATE).stdout.split()) == ("command_not_found", [old, "true"]), result
+    assert re.fullmatch("can't run nonesuch: .*; the clean-up failed too: .*injected.*", result["msg"])
+    bench.run("docker rm -fv box box.benchlease-new $(docker ps -aqf name=scaffold)")
+
+
+def test_a_workloads_outcome_stands_though_its_container_cannot_be_removed(bench, fail_once):
+    sandbox(bench, state="present", command="sh -c 'echo result; exit 3'")
+    fail_once("DELETE .*/containers/")
+    result = sandbox(bench, command="sh -c 'echo result; exit 3'", detach=False, cleanup=True, **FAULTY)
+    assert (result["code"], result["status"], result["output"]) == ("workload_failed", 3, "result\n"), result
+    assert "removing box failed" in str(result["warnings"])
+    bench.run("docker rm -fv box")
 
 
 def test_a_failed_upload_of_the_runtime_leaves_nothing_and_is_not_trusted(bare_bench):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+JOINERS = "\u200c\u200d"
+# Python calls these unprintable, but Persian, French, Japanese and emoji are written with them.
+ORDINARY = JOINERS + "\xa0\u202f\u3000"
+
 
 def printable(text: str) -> str:
     """Others' text must not steer a terminal."""
     if text.isprintable():
         return text
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return "".join(letter if letter.isprintable() or letter in ORDINARY else ascii(letter)[1:-1] for letter in text)
 
 
 class BenchleaseError(Exception):
@@ -26,8 +30,15 @@ class BenchleaseError(Exception):
         return f"benchlease: {printable(self.msg)} [{self.code}]\nbenchlease: {printable(self.hint)}\n"
 
     @classmethod
-    def of(cls, error: Exception) -> BenchleaseError:
-        """Any failure in this form, for the outermost handler of an interface."""
+    def of(cls, error: Exception, cause: BenchleaseError | None = None) -> BenchleaseError:
+        """Any failure in this form, with what failed in its clean-up. `cause` is the caller's own wording of it."""
+        cause = cause or cls._converted(error)
+        if failures := vars(error).get("clean_up_failures"):
+            return cls(cause.code, f"{cause.msg}; the clean-up failed too: {'; '.join(failures)}", cause.hint)
+        return cause
+
+    @classmethod
+    def _converted(cls, error: Exception) -> BenchleaseError:
         if isinstance(error, cls):
             return error
         if isinstance(error, OSError):

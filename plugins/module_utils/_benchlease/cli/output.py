@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import libraries
-from ..errors import BenchleaseError, printable
+from ..errors import JOINERS, BenchleaseError, printable
 from ..kernel import spawn
 
 TYPE_CHECKING = False
@@ -81,7 +81,8 @@ def _width(text: str) -> int:
         return len(text)
     from unicodedata import combining, east_asian_width
 
-    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+    spacing = (letter for letter in text if not (combining(letter) or letter in JOINERS))
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in spacing)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

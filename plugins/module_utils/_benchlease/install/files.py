@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..errors import BenchleaseError
 from ..kernel import namespaces
 from ..lease import locations
+from ..undo import Undo
 
 
 class File(NamedTuple):
@@ -19,7 +20,7 @@ class File(NamedTuple):
     text: str
     mode: int = 0o644
     # Given the draft's path; raises to keep it from landing.
-    check: Callable[[str], None] | None = None
+    check: Callable[[str], object] | None = None
     owner: tuple[int, int] = (0, 0)
 
     def wanted(self) -> str:
@@ -30,7 +31,7 @@ class File(NamedTuple):
         # sudo, systemd and udev all pass over a name like this.
         draft = os.path.join(os.path.dirname(self.path), f".{os.path.basename(self.path)}.draft")
         remove(draft)
-        try:
+        with Undo(lambda: remove(draft)):
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
                 file.write(self.text.encode(errors="surrogateescape"))
                 file.flush()
@@ -40,8 +41,6 @@ class File(NamedTuple):
             if self.check:
                 self.check(draft)
             os.rename(draft, self.path)
-        finally:
-            remove(draft)
 
 
 class Link(NamedTuple):
@@ -110,7 +109,8 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
-def run(*argv: str) -> None:
+def run(*argv: str) -> str:
+    """Returns what it printed, on either stream."""
     done = subprocess.run(
         argv, env=locations.SYSTEM_ENVIRONMENT, capture_output=True, encoding="utf-8", errors="replace", check=False
     )
@@ -120,3 +120,4 @@ def run(*argv: str) -> None:
             f"{' '.join(argv)} failed: {(done.stderr + done.stdout).strip()}",
             "Fix what it reports, and run this again.",
         )
+    return done.stdout + done.stderr

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import BenchleaseError
 from ..lease import engines
+from ..undo import Undo
 from . import files
 from .daemon_config import BACKUP_SUFFIX, DaemonConfig
 
@@ -57,11 +58,8 @@ def _switch_on(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
     features = {**config.features, "cdi": True}
     if features != config.features and not check_mode:
         config.back_up()
-        try:
+        with Undo(lambda: files.remove(config.backup)):
             config.store(config.with_features(features))
-        except BenchleaseError:
-            files.remove(config.backup)
-            raise
     if names := _in_the_way_of_a_restart(info, options):
         raise BenchleaseError(
             "restart_needed",
@@ -105,18 +103,14 @@ def _in_the_way_of_a_restart(info: dict[str, Any], options: dict[str, Any]) -> l
 
 
 def _restart(config: DaemonConfig) -> None:
-    try:
+    with Undo(_restart_unit, config.restore):
         _restart_unit()
-    except BenchleaseError:
-        config.restore()
-        _restart_unit()
-        raise
     if not _ask("/info").get("CDISpecDirs"):
-        config.restore()
-        raise _unsupported(
-            f"the daemon has CDI off although {config.path} turned it on, so that file is as it was again",
-            "If the daemon is started with --config-file, set gpu_sandbox_host_daemon_config to that.",
-        )
+        with Undo(config.restore):
+            raise _unsupported(
+                f"the daemon has CDI off although {config.path} turned it on, so that file is as it was again",
+                "If the daemon is started with --config-file, set gpu_sandbox_host_daemon_config to that.",
+            )
 
 
 def _restart_unit() -> None:

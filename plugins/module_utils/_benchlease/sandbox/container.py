@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import re
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from docker.errors import APIError
+from requests import RequestException
 
 from ..cdi import paths
 from ..cdi.context import Context
 from ..errors import BenchleaseError
+from ..undo import Undo
 from . import daemon, launch, plan, transfer, volumes
 from .record import Sandbox, without_secrets
 
@@ -36,7 +38,7 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
         # In this form, Docker and Podman both make a directory that is missing.
         config["HostConfig"]["Binds"] = [f"{entry['source']}:{entry['path']}:ro" for entry in spec_dirs]
 
-    with ExitStack() as undo:
+    with Undo() as undo:
         with volumes.runtime_provided(client, config["Image"]) as (volume, directory):
             config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}", "supervisor")
             config["HostConfig"]["Mounts"] += [
@@ -44,11 +46,10 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
                 volumes.runtime_mount(volume, runtime_path, read_only=True),
             ]
             created = client.create_container_from_config(config, name)["Id"]
-            undo.callback(volumes.discard, client, created)
+            undo.add(lambda: volumes.discard(client, created))
         sandbox = Sandbox(client.inspect_container(created))
         request.verify_kept(sandbox.details)
         transfer.to_supervisor(client, created, files)
-        undo.pop_all()
     return sandbox
 
 
@@ -60,7 +61,8 @@ def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
         client.start(sandbox.id)
     except APIError as error:
         if request.devices:
-            _explain_refusal(client, request, without_secrets(str(error.explanation)))
+            with suppress(RequestException):  # A daemon that fails again mustn't hide its first answer.
+                _explain_refusal(client, request, without_secrets(str(error.explanation)))
         raise
     return await_verdict(client, sandbox)
 
@@ -68,11 +70,9 @@ def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
 def _explain_refusal(client: Any, request: Request, refusal: str) -> None:
     """Raises the real reason, if it lies in the specs. The supervisor, started without the devices, can tell."""
     throwaway = create(client, request, volumes.scaffold_name(), only_resolve=True)
-    try:
+    with volumes.discarded_after(client, throwaway.id):
         client.start(throwaway.id)
         specs = await_verdict(client, throwaway)["specs"]
-    finally:
-        volumes.discard(client, throwaway.id)
     if "CDI device" not in refusal:
         return
     versions = ", ".join(f"{file} (cdiVersion {version})" for file, version in specs.items())

@@ -73,11 +73,16 @@ def connected(options: dict[str, Any]) -> Iterator[Any]:
     try:
         with _client(options) as client:
             yield client
-    except APIError as error:
-        message = without_secrets(f"the Docker daemon says: {error.explanation}")
-        raise BenchleaseError("docker_error", message, "Correct what it names, and try again.") from None
-    except (DockerException, RequestException, HTTPError) as error:
-        raise _unavailable(options, error) from None
+    except (BenchleaseError, DockerException, RequestException, HTTPError) as error:
+        told = BenchleaseError.of(error, _as_ours(options, error))
+        raise BenchleaseError(told.code, without_secrets(told.msg), told.hint) from None
+
+
+def _as_ours(options: dict[str, Any], error: Exception) -> BenchleaseError:
+    if isinstance(error, APIError):
+        hint = "Correct what it names, and try again."
+        return BenchleaseError("docker_error", f"the Docker daemon says: {error.explanation}", hint)
+    return error if isinstance(error, BenchleaseError) else _unavailable(options, error)
 
 
 def find(client: Any, name: str) -> Sandbox | None:

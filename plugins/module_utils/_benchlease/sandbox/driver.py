@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
 from typing import Any
 
-from requests import RequestException
-
 from ..errors import BenchleaseError
+from ..undo import Undo
 from . import container, daemon, images, rules, volumes
 from .leases import Leases
-from .record import Sandbox, missing
+from .record import Sandbox, missing, without_secrets
 from .request import Request
 
 
@@ -26,6 +25,7 @@ class Driver:
         self._check_mode = check_mode
         self._name: str = options["name"]
         self._leases = Leases(options)
+        self._warnings: list[str] = []
         self._old = daemon.find(client, self._name)
         self._before = {**self._old.summary, "running": self._old.is_running} if self._old else {}
         # What a replacement that was killed may have left.
@@ -33,15 +33,26 @@ class Driver:
         self._leftovers = [found for name in (self._incoming, self._outgoing) if (found := daemon.find(client, name))]
 
     def converge(self) -> dict[str, object]:
+        with Undo(self._keep_only_needed_leases):
+            try:
+                result = self._converge()
+            except BenchleaseError as error:
+                self._leases.name_the_holder(error)
+                raise
+        held: list[dict[str, Any]] = []
+        self._tidy("giving leases back", lambda: held.extend(self._keep_only_needed_leases()))
+        return {**result, "leases": held, "warnings": self._warnings}
+
+    def _keep_only_needed_leases(self) -> list[dict[str, Any]]:
         has_leases = not self._check_mode and (self._options["lease"] is not None or "leased" in self._before)
+        return self._leases.keep_only_for(daemon.find(self._client, self._name)) if has_leases else []
+
+    def _tidy(self, job: str, step: Callable[[], object]) -> None:
+        """Run a step that comes after the outcome is known. Its failure is a warning, so that the outcome stands."""
         try:
-            result = self._converge()
-        except BenchleaseError as error:
-            self._leases.name_the_holder(error)
-            raise
-        finally:
-            held = self._leases.keep_only_for(daemon.find(self._client, self._name)) if has_leases else []
-        return {**result, "leases": held}
+            step()
+        except Exception as failure:
+            self._warnings.append(without_secrets(f"{job} failed: {failure}"))
 
     def _converge(self) -> dict[str, object]:
         if self._options["state"] == "absent":
@@ -130,33 +141,28 @@ class Driver:
         return old, None
 
     def _make(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
-        runtime_volume = None
-        try:
+        with Undo(lambda: volumes.prune(self._client, self._name)):
             new, verdict = self._swap_in(request, running)
-            runtime_volume = new.runtime_volume
             if self._old:
                 container.remove(self._client, self._old)
-            return new, verdict
-        finally:
-            with suppress(RequestException):  # It mustn't hide the outcome, and the next change prunes again.
-                volumes.prune(self._client, self._name, keep=runtime_volume)
+        self._tidy("pruning volumes", lambda: volumes.prune(self._client, self._name, keep=new.runtime_volume))
+        return new, verdict
 
     def _swap_in(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
         """Whichever step fails, the new one is gone and the old one is as it was."""
         client, old = self._client, self._old
         new = container.create(client, request, self._incoming if old else self._name)
-        with ExitStack() as undo:
+        with Undo() as undo:
             if old and old.is_running:
-                undo.callback(client.start, old.id)
-            undo.callback(volumes.discard, client, new.id)
+                undo.add(lambda: client.start(old.id))
+            undo.add(lambda: volumes.discard(client, new.id))
             if old:
                 client.stop(old.id)  # Two workloads shouldn't meet on one device or port.
             verdict = container.start(client, new, request) if running else None
             if old:
                 client.rename(old.id, self._outgoing)
-                undo.callback(client.rename, old.id, self._name)
+                undo.add(lambda: client.rename(old.id, self._name))
                 client.rename(new.id, self._name)
-            undo.pop_all()
         return new, verdict
 
     def _wait(self, current: Sandbox) -> dict[str, object]:
@@ -164,7 +170,7 @@ class Driver:
         tail = container.output(self._client, current)
         outcome = {"status": status, "output": tail.text(), "truncated": tail.is_cut, "container": self._shown(current)}
         if self._options["cleanup"]:
-            volumes.discard(self._client, current.id)
+            self._tidy(f"removing {self._name}", lambda: volumes.discard(self._client, current.id))
         if status:
             error = BenchleaseError("workload_failed", f"{self._name} exited {status}", "See `output`.")
             outcome.update(error.as_dict(), failed=True)

@@ -67,6 +67,6 @@ class Leases:
         """Of a device that the supervisor found closed."""
         numbers = re.search(r"\(device (\d+):(\d+)\)", error.msg)
         if error.code == "busy" and numbers and self._engine and not self._helper.places.is_own:
-            with suppress(BenchleaseError):
+            with suppress(BenchleaseError, OSError):
                 if cause := self._helper.ask("closer_of", major=int(numbers[1]), minor=int(numbers[2]))["cause"]:
                     error.msg += f": {cause}"

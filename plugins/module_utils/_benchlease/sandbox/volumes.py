@@ -12,6 +12,7 @@ from typing import Any
 from docker.errors import APIError
 
 from ..cdi.paths import SUPERVISOR
+from ..undo import Undo
 from . import archive, transfer
 from .launch import PRIVATE
 from .record import RUNTIME_VOLUME
@@ -54,6 +55,14 @@ def discard(client: Any, container: str) -> None:
 
 
 @contextmanager
+def discarded_after(client: Any, scaffold: str) -> Iterator[None]:
+    with Undo(lambda: discard(client, scaffold)):
+        yield
+    with suppress(APIError):  # The work is done, and a later task prunes the scaffold.
+        discard(client, scaffold)
+
+
+@contextmanager
 def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
     """A volume with the runtime, and the runtime's directory in it. Nobody can prune it while the block runs."""
     from .runtime import Runtime  # An unchanged task needn't wait for its imports.
@@ -64,7 +73,7 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
     host = {"Mounts": [runtime_mount(volume, path, read_only=False)], "NetworkMode": "none"}
     config = {"Image": image_id, "Entrypoint": [path], "HostConfig": host}
     carrier = client.create_container_from_config(config, scaffold_name())["Id"]
-    try:
+    with discarded_after(client, carrier):
         directory = transfer.download(client, carrier, f"{path}/{CURRENT}").decode(errors="replace")
         if not re.fullmatch(f"{PRIVATE}/[0-9a-f]{{32}}", directory):
             directory = f"{PRIVATE}/{os.urandom(16).hex()}"
@@ -73,8 +82,6 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
             everything = {f"{PRIVATE}/": b"", **files, CURRENT: directory.encode()}
             client.put_archive(carrier, path, archive.packed(everything, modes))
         yield volume, directory
-    finally:
-        discard(client, carrier)
 
 
 def prune(client: Any, sandbox: str, keep: str | None = None) -> None:
