@@ -1,15 +1,26 @@
 """Copies of the command on a bench. With a bench's name as its argument, prints the path of another release's."""
 
+import json
 import sys
 
+import yaml
+
 from .bench import Bench
-from .host import CHECKOUT
+from .host import CHECKOUT, LAB_SOURCE
 from .wheels import upload
+
+SITE = yaml.safe_load((LAB_SOURCE / "site-vars.yml").read_text())
 
 
 def this_release(bench: Bench, directory: str = "/srv") -> str:
     upload(bench, CHECKOUT, directory, "bin", "plugins")
     return f"{directory}/bin/benchlease"
+
+
+def install(bench: Bench, settings: object = SITE) -> str:
+    """Set up leases without Ansible, which is several times as fast. Returns what the command printed."""
+    command = f"{this_release(bench, '/tmp/checkout')} confine install --config /run/bench.json"
+    return bench.run(f"cat >/run/bench.json; {command}", stdin=json.dumps(settings)).stdout
 
 
 def another_release(bench: Bench) -> str:

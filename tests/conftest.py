@@ -2,5 +2,5 @@ import pytest
 
 pytest.register_assert_rewrite("tests.cdi_cases", "tests.sandboxes", "tests.leases")
 
-from tests.leases import no_lease_is_left  # noqa: E402, F401
+from tests.leases import lease_bench, no_lease_is_left  # noqa: E402, F401
 from tests.sandboxes import nothing_is_left  # noqa: E402, F401

@@ -5,15 +5,14 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-import yaml
 
-from lab.host import LAB_SOURCE, wait_until
+from lab.host import wait_until
 from lab.probes import OPENS, try_open
+from lab.releases import SITE, install
 
 BOARD, OTHER_BOARD = "/dev/lab/kv260", "/dev/lab/arty"
 RUN = "benchlease run kv260 --"
 LEFTOVERS = "find /sys/fs/cgroup /run -maxdepth 5 -name 'benchlease-*'"
-SITE = yaml.safe_load((LAB_SOURCE / "site-vars.yml").read_text())
 
 
 @pytest.fixture
@@ -23,19 +22,26 @@ def no_lease_is_left(bench):
     bench.run(f"benchlease release kv260 arty && {gone}")
 
 
+@pytest.fixture
+def lease_bench(bare_bench):
+    """A bench of the test's own, with the site's leases."""
+    install(bare_bench)
+    return bare_bench
+
+
 @contextmanager
 def configured(bench, **options):
     """With these options in place of the site's, while the block runs."""
 
-    def install(variables):
+    def reinstall(variables):
         command = "cat >/run/bench.json; benchlease confine install --force --config /run/bench.json"
         bench.run(command, stdin=json.dumps(SITE | variables))
 
-    install({f"lease_confine_{name}": value for name, value in options.items()})
+    reinstall({f"lease_confine_{name}": value for name, value in options.items()})
     try:
         yield
     finally:
-        install({})
+        reinstall({})
 
 
 def status(bench):

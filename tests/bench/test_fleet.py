@@ -164,6 +164,19 @@ def test_a_token_names_its_bench(fleet):
     assert holders(fleet) == []
 
 
+def test_a_lost_lease_is_not_quietly_taken_again_on_any_bench(fleet):
+    def run(token, target):
+        return benchlease(fleet, "run", target, "--", "true", BENCHLEASE_TOKEN=token)
+
+    lost, given_back = (benchlease(fleet, "acquire", target).stdout.strip() for target in ("kv260", "arty"))
+    holders(fleet)[0].run("benchlease preempt kv260 --reason demo")
+    benchlease(fleet, "release", BENCHLEASE_TOKEN=given_back)
+    for token in (lost, lost.partition("@")[0]):
+        assert "was preempted by root: demo" in run(token, "kv260").stderr
+    assert [run(token, "arty").returncode for token in (lost, given_back)] == [0, 0]
+    assert [run(token, "arty").returncode for token in ("0" * 32, "0" * 32 + lost[32:])] == [1, 1]
+
+
 def test_other_verbs_are_for_one_bench(fleet):
     bench = fleet.benches[2]
     bench.run(f"benchlease acquire kv260; cat {BOARD}; true", "alice")

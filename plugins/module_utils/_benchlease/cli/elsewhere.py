@@ -9,6 +9,8 @@ from ..errors import BenchleaseError
 from ..fleet import hosts, remote
 from ..fleet.remote import RemoteBench
 from ..kernel import procfs, spawn
+from ..lease import report
+from ..lease.client import Helper
 from . import output, tokens
 
 TYPE_CHECKING = False
@@ -60,22 +62,31 @@ def _obtain(verb: str, options: Namespace, named: list[str], **more: object) -> 
 
 
 def _tokens_lease(options: Namespace, named: list[str]) -> tuple[str, Reply] | None:
-    """Its host and receipt, if the command is to run in it."""
-    token = tokens.read(options, required=tokens.counts(options))
-    issuer = tokens.host_of(options) or (hosts.only(named, "a token") if named and tokens.counts(options) else None)
-    if not issuer or options.tag:
+    """Its host and receipt, if the command is to run in it. A token with no host could be of any bench at hand."""
+    token, issuer = tokens.read(options, required=tokens.counts(options)), tokens.host_of(options)
+    if not token or options.tag or not (issuer or named):
         return None
-    bench = RemoteBench(hosts.listed([issuer])[0])
+    if not issuer and tokens.counts(options):
+        issuer = hosts.only(named, "a token")
+    benches, errors = list(map(RemoteBench, hosts.listed([issuer]) or named)), []
     try:
-        receipt = bench.ask("describe", token=token)
-    except BenchleaseError as error:
-        if error.code == "invalid_token" and options.targets:
-            return None
-        raise
+        for bench, answer in remote.ask_all(benches, "look_up", token=token, targets=options.targets):
+            if isinstance(answer, BenchleaseError):
+                errors.append(answer)
+            elif answer["is_known"]:
+                return answer["receipt"] and (bench.host, answer["receipt"])
     finally:
-        remote.close([bench])
-    has_them = set(map(str.lower, options.targets)) <= set(map(str.lower, receipt["lease"]["targets"]))
-    return (bench.host, receipt) if has_them else None
+        remote.close(benches)
+    if not issuer and _is_of_this_bench(token):
+        return None
+    raise min(errors, key=lambda error: error.code != "invalid_token", default=report.invalid_token(None))
+
+
+def _is_of_this_bench(token: str) -> bool:
+    try:
+        return bool(Helper().ask("look_up", token=token)["is_known"])
+    except BenchleaseError as error:
+        return error.code == "invalid_token"
 
 
 def _run(options: Namespace, named: list[str], here: Callable[[Any], int | None]) -> int | None:
@@ -84,6 +95,7 @@ def _run(options: Namespace, named: list[str], here: Callable[[Any], int | None]
     if standing := _tokens_lease(options, named):
         return _enter(options, *standing)
     if not named:
+        tokens.forget_if_from_elsewhere(options)
         return here(None)
     bench, receipt = _obtain("run", options, named)
     return _while_open(bench, lambda: _enter(options, bench.host, receipt))

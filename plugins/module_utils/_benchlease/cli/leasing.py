@@ -6,6 +6,7 @@ import os
 
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
+from ..undo import Undo
 from . import output, tokens
 from .waiting import WISH, Wait
 
@@ -60,12 +61,14 @@ def _run(options: Namespace, helper: Helper) -> None:
     inherited = {name: value for name, value in procfs.initial_environment().items() if name not in hardware}
     environment = {**inherited, **{name: value for name, value in hardware.items() if value}}
     if receipt.get("has_neighbours") and not helper.places.is_own:
-        from .relaunch import stand_in
+        from . import relaunch
 
         try:
-            stand_in(helper, options.command, environment)
+            run_command = relaunch.prepare(helper, options.command, environment)
         except (BenchleaseError, OSError) as error:
             output.note(f"other targets' cables stay in sight, so select yours: {BenchleaseError.of(error).msg}")
+        else:
+            run_command()
     spawn.become(options.command, environment)
 
 
@@ -76,13 +79,10 @@ def _acquire(options: Namespace, helper: Helper) -> None:
 
 def hand_token_to_user(options: Namespace, helper: Helper | RemoteBench, receipt: Reply) -> None:
     token = receipt["token"]
-    try:
+    with Undo(lambda: helper.ask("release", token=tokens.bare(token))):  # Nobody could use this lease.
         if options.token_file:
             tokens.write(options.token_file, receipt.pop("token"))
         output.result(options, receipt, lambda _: None if options.token_file else output.say(token))
-    except (OSError, BenchleaseError):  # Nobody could use this lease.
-        helper.ask("release", token=tokens.bare(token))
-        raise
     _note_receipt(receipt)
 
 

@@ -15,6 +15,7 @@ from ..kernel import libc, spawn
 from . import runner
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
     from ..lease.client import Helper
@@ -37,8 +38,8 @@ def _is_passed_on(descriptor: int) -> bool:
         return False
 
 
-def stand_in(helper: Helper, command: list[str], environment: dict[bytes, bytes]) -> NoReturn:
-    """Raises, with nothing changed, if the stub can't be started."""
+def prepare(helper: Helper, command: list[str], environment: dict[bytes, bytes]) -> Callable[[], NoReturn]:
+    """Start the stub, or raise with nothing changed. The command runs only when the result is called."""
     descriptors = list(filter(_is_passed_on, map(int, os.listdir("/proc/self/fd"))))
     if len(descriptors) > MAX_DESCRIPTORS:
         raise BenchleaseError("cannot_hide", f"it has more than {MAX_DESCRIPTORS} files open", "Close some.")
@@ -64,11 +65,15 @@ def stand_in(helper: Helper, command: list[str], environment: dict[bytes, bytes]
             raise
         finally:
             libc.call("prctl", PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
-    with connection:
-        socket.send_fds(connection, [b"."], descriptors)
-        context = command, environment, descriptors, directory, umask, ignored, list(map(int, mask))
-        connection.sendall(marshal.dumps(context))
-    runner.exit_as(runner.wait_and_forward(stub))
+    context = marshal.dumps((command, environment, descriptors, directory, umask, ignored, list(map(int, mask))))
+
+    def run_command() -> NoReturn:
+        with connection:
+            socket.send_fds(connection, [b"."], descriptors)
+            connection.sendall(context)
+        runner.exit_as(runner.wait_and_forward(stub))
+
+    return run_command
 
 
 def resume(address: str) -> NoReturn:

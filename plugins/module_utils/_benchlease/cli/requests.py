@@ -122,6 +122,7 @@ ANSWERS: dict[str, Callable[[Desk, Request], Answer]] = {
     ),
     "reconcile": lambda desk, r: holding.farewell(desk, r.lease()),  # Opening the desk has reconciled.
     "describe": lambda desk, r: holding.describe(desk, r.targets(), r.text("token")),
+    "look_up": lambda desk, r: taking.look_up(desk, r.text("token"), r.targets()),
     "renew": lambda desk, r: holding.renew(desk, r.targets(), r.text("token"), r.ttl()),
     "release": lambda desk, r: holding.release(desk, r.targets(), r.text("token")),
     "preempt": lambda desk, r: holding.preempt(desk, r.targets(required=True), r.text("reason")),

@@ -103,7 +103,10 @@ def wait_and_forward(child: int) -> int:
                 return os.waitstatus_to_exitcode(status)
         # What a terminal sends has reached the command too, except a hang-up, which may be for us alone.
         elif received.si_code != SI_KERNEL or received.si_signo == signal.SIGHUP:
-            os.kill(child, received.si_signo)
+            try:
+                os.kill(child, received.si_signo)
+            except PermissionError:  # The command has become another user, and goes on as it would under `env`.
+                pass
 
 
 def exit_as(status: int) -> NoReturn:

@@ -34,6 +34,12 @@ def host_of(options: Namespace) -> str:
     return _given(options).partition("@")[2]
 
 
+def forget_if_from_elsewhere(options: Namespace) -> None:
+    """This bench would take another's token for a wrong one."""
+    if host_of(options):
+        options.token = ""
+
+
 def bare(token: str) -> str:
     return token.partition("@")[0]
 

@@ -11,6 +11,7 @@ from ..errors import BenchleaseError
 from . import procfs
 
 MOST_LISTED = 10_000
+MAX_PATH_BYTES = 2048  # Well short of PATH_MAX, which the files of the cgroups below it must fit in.
 SIGKILL = 9  # Importing `signal` would slow every call of the helper.
 
 
@@ -28,13 +29,28 @@ def mount_point() -> str:
 
 
 def directory_of(pid: int) -> str:
-    return (mount_point() + procfs.cgroup_of(pid)).rstrip("/")
+    """Empty where the path is too long for the kernel to tell."""
+    try:
+        return (mount_point() + procfs.cgroup_of(pid)).rstrip("/")
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        return ""
+
+
+def usable_directory_of(pid: int) -> str:
+    """The same, for working in or below it. A user with a delegated cgroup can make a path of any length."""
+    directory = directory_of(pid)
+    if not 0 < len(os.fsencode(directory)) <= MAX_PATH_BYTES:
+        message = f"the path of your cgroup is longer than {MAX_PATH_BYTES} bytes"
+        raise BenchleaseError("invalid_request", message, "Run this from another cgroup.")
+    return directory
 
 
 def id_of(directory: str) -> int | None:
     try:
         return os.stat(directory).st_ino
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):  # A controller's file can take the name of a cgroup that is gone.
         return None
 
 

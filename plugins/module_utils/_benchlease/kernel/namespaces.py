@@ -10,10 +10,20 @@ CLONE_NEWNS = 0x20000
 MS_RDONLY = 1
 MS_SLAVE = 1 << 19
 MNT_DETACH = 2
+NS_GET_USERNS = 0xB701
 
 
 def is_shared_with(pid: int, kind: str) -> bool:
     return os.stat(f"/proc/self/ns/{kind}").st_ino == os.stat(f"/proc/{pid}/ns/{kind}").st_ino
+
+
+def belongs_to_first_user_namespace(descriptor: int) -> bool:
+    """Whether only the bench's root can change a namespace. Any user is root in a user namespace of their own."""
+    owner = libc.call("ioctl", descriptor, NS_GET_USERNS)
+    try:
+        return os.path.samestat(os.fstat(owner), os.stat("/proc/1/ns/user"))
+    finally:
+        os.close(owner)
 
 
 def setns(descriptor: int) -> None:
@@ -24,14 +34,15 @@ def setns(descriptor: int) -> None:
         os.close(descriptor)
 
 
-def join(pid: int, kind: str) -> None:
-    if not is_shared_with(pid, kind):
-        setns(os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY))
+def join_first(kind: str) -> None:
+    """Join a namespace of the bench's first process."""
+    if not is_shared_with(1, kind):
+        setns(os.open(f"/proc/1/ns/{kind}", os.O_RDONLY))
 
 
 def join_first_mounts() -> None:
     """A lease hides cables, and a service may have a /dev of its own. Whoever acts for the bench must see it whole."""
-    join(1, "mnt")
+    join_first("mnt")
 
 
 def unshare_below(mount_point: str) -> None:

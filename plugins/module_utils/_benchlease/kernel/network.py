@@ -27,7 +27,7 @@ def cookie() -> int | None:
     from . import namespaces
 
     ours = None if namespaces.is_shared_with(1, "net") else os.open("/proc/self/ns/net", os.O_RDONLY)
-    namespaces.join(1, "net")
+    namespaces.join_first("net")
     probe = _socket.socket(_socket.AF_UNIX)
     try:
         return int.from_bytes(probe.getsockopt(_socket.SOL_SOCKET, SO_NETNS_COOKIE, 8), sys.byteorder)

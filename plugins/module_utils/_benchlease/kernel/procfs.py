@@ -62,14 +62,16 @@ def boot_id() -> str:
     return read("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
-def ids(pid: int, field: str) -> list[int]:
-    """`Uid` or `Gid`: real, effective, saved and for the file system. Or `Groups`."""
-    line = read(f"/proc/{pid}/status").partition(f"\n{field}:".encode())[2].partition(b"\n")[0]
-    return [int(number) for number in line.split()]
+def credentials(pid: int) -> tuple[list[int], list[int], list[int]]:
+    """Its uids, gids and groups, all at one moment. The ids are the real, effective, saved and file system's."""
+    status = read(f"/proc/{pid}/status")
+    lines = (status.partition(field)[2].partition(b"\n")[0] for field in (b"\nUid:", b"\nGid:", b"\nGroups:"))
+    user_ids, group_ids, groups = ([int(number) for number in line.split()] for line in lines)
+    return user_ids, group_ids, groups
 
 
 def uids(pid: int) -> list[int]:
-    return ids(pid, "Uid")
+    return credentials(pid)[0]
 
 
 def command_name(pid: int) -> str:

@@ -18,7 +18,10 @@ EXIT_STATUS = {"command_not_found": 127, "command_not_executable": 126}  # As a 
 def start(argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, ...], setsid: bool) -> int:
     """Returns its pid. `streams` replace its standard ones."""
     actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
-    return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
+    try:
+        return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
+    except NotImplementedError:  # Portable builds of Python, such as conda's, have no `setsid` here.
+        return start(["/usr/bin/setsid", *argv], environment, streams, setsid=False)
 
 
 class Process:

@@ -8,6 +8,7 @@ from ..errors import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .faults import Faults
     from .ledger import Lease
     from .locations import Places
     from .queue import Obstacle
@@ -19,21 +20,24 @@ def path_of(places: Places, lease_id: int) -> str:
     return f"{places.queue}/{lease_id}"
 
 
-def converge(places: Places, waiting: dict[Lease, Obstacle]) -> None:
+def converge(places: Places, waiting: dict[Lease, Obstacle], faults: Faults) -> None:
     if waiting:
         os.makedirs(places.queue, 0o711, exist_ok=True)
     elif not os.path.isdir(places.queue):
         return
     for over in set(map(int, os.listdir(places.queue))) - {lease.id for lease in waiting}:
-        _ring(path_of(places, over), "", is_last=True)
+        faults.attempt(over, _ring, path_of(places, over), "", True)
     for lease, obstacle in waiting.items():
-        path = path_of(places, lease.id)
-        if not os.path.exists(path):
-            os.mkfifo(path, 0o600)
-        os.chown(path, lease.uid, -1)
-        _ring(path, f"{obstacle.key}\t{printable(obstacle.line)}"[:MAX_CHARACTERS], is_last=False)
-    if not waiting:
+        faults.attempt(lease.id, _tell, path_of(places, lease.id), lease.uid, obstacle)
+    if not os.listdir(places.queue):
         os.rmdir(places.queue)
+
+
+def _tell(path: str, uid: int, obstacle: Obstacle) -> None:
+    if not os.path.exists(path):
+        os.mkfifo(path, 0o600)
+    os.chown(path, uid, -1)
+    _ring(path, f"{obstacle.key}\t{printable(obstacle.line)}"[:MAX_CHARACTERS], is_last=False)
 
 
 def _ring(path: str, line: str, is_last: bool) -> None:

@@ -21,6 +21,14 @@ def user_name(uid: int) -> str:
         return f"uid {uid}"
 
 
+def id_of(account: str) -> int | None:
+    """The uid of a user, or the gid of a %group. None if the bench has no such account."""
+    try:
+        return grp.getgrnam(account[1:]).gr_gid if account.startswith("%") else pwd.getpwnam(account).pw_uid
+    except KeyError:
+        return None
+
+
 def groups_of(uid: int) -> list[int]:
     """As a new login would have them."""
     try:
@@ -34,13 +42,22 @@ class Caller:
     def __init__(self, uid: int) -> None:
         self.uid = uid
         self.name = user_name(uid)
+        self.mount_namespace = os.open("/proc/self/ns/mnt", os.O_RDONLY)  # Where sudo ran, before the helper leaves it.
 
     def is_admin(self, config: Config) -> bool:
         return self.uid == os.geteuid() or self.is_among(config["admins"])  # Root, or the owner of the ledger.
 
+    def may_lease(self, config: Config) -> bool:
+        return self.is_admin(config) or self.is_among(config["users"])
+
     def is_among(self, accounts: list[str]) -> bool:
-        wanted = {_gid(account[1:]) for account in accounts if account.startswith("%")}
-        return self.name in accounts or bool(wanted and wanted.intersection(groups_of(self.uid)))
+        """By number, so that a name matches in each spelling that the bench's directory of users takes."""
+        if self.name in accounts:
+            return True
+        gids = {id_of(account) for account in accounts if account.startswith("%")}
+        if gids and gids.intersection(groups_of(self.uid)):
+            return True
+        return any(id_of(account) == self.uid for account in accounts if not account.startswith("%"))
 
     def own_ancestor(self, pid: int) -> str:
         """The identity of a process that the helper descends from, and that is wholly the caller's."""
@@ -55,10 +72,3 @@ class Caller:
                 "Enter a lease with: benchlease run",
             )
         return process
-
-
-def _gid(group: str) -> int | None:
-    try:
-        return grp.getgrnam(group).gr_gid
-    except KeyError:
-        return None

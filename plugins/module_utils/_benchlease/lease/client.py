@@ -22,7 +22,7 @@ class Helper:
 
     def start(self, setsid: bool = True) -> spawn.Process:
         """Each request takes a process of its own. This starts the next one ahead of its request."""
-        sudo = ["/usr/bin/sudo", "-n"] if os.geteuid() and not self.places.is_own else []
+        sudo = [locations.SUDO, "-n"] if os.geteuid() and not self.places.is_own else []
         self._waiting = spawn.Process([*sudo, *self.places.helper], self.places.environment, setsid)
         return self._waiting
 

@@ -72,12 +72,16 @@ def load(places: Places) -> Config:
     return config
 
 
-def targets_in(places: Places) -> dict[str, Target]:
-    """Anyone can read these. A bench that isn't set up has none."""
+def if_any(places: Places) -> Config | None:
+    """Anyone can read it. None on a bench that isn't set up."""
     try:
-        return load(places)["targets"]
+        return load(places)
     except BenchleaseError:
-        return {}
+        return None
+
+
+def targets_in(places: Places) -> dict[str, Target]:
+    return stored["targets"] if (stored := if_any(places)) else {}
 
 
 def configured(config: Config, targets: list[str]) -> list[str]:

@@ -20,6 +20,9 @@ class Desk:
         self.config = configuration.load(ledger.places)
         self.caller = caller
         self.state = reconcile(ledger, self.config)
+        if not caller.may_lease(self.config):  # sudo may have started this helper days ago.
+            hint = "Ask an admin to add you to the role's lease_confine_users."
+            raise BenchleaseError("not_allowed", f"{caller.name} isn't one of this bench's users", hint)
 
     def reconcile(self, has_hardware_changed: bool = False) -> None:
         self.state = reconcile(self.ledger, self.config, is_repeat=not has_hardware_changed)
@@ -36,12 +39,7 @@ class Desk:
         for lease in self.state.held:
             if lease.token == token and not (lease.ending or lease.client):
                 return lease
-        ending = self.ledger.ending_of(token=token)
-        raise BenchleaseError(
-            "invalid_token",
-            report.ending_summary(ending) if ending else "the token's lease is long over, or is on another bench",
-            "Take a new one: export BENCHLEASE_TOKEN=$(benchlease acquire TARGET)",
-        )
+        raise report.invalid_token(self.ledger.ending_of(token=token))
 
     def leases_on(self, targets: list[str]) -> list[Lease]:
         names = set(self.configured(targets))
@@ -75,6 +73,10 @@ class Desk:
         if not self.caller.is_admin(self.config):
             hint = f"This bench's admins are: {', '.join(['root', *self.config['admins']])}."
             raise BenchleaseError("not_allowed", f"only an admin may {deed}", hint)
+
+    def refuse_if_faulty(self, lease: Lease) -> None:
+        if fault := self.state.faults.by_lease.get(lease.id):
+            raise fault
 
     def refuse_unless_enforced(self) -> None:
         if self.state.mode.error and self.config["require_kernel"]:

@@ -48,7 +48,7 @@ class Entry:
 
     def _make_cgroup(self, state: BenchState, name: str, places: Places) -> None:
         # Below the caller's own cgroup, so that its limits and its session's clean-up still apply.
-        origin = cgroup.directory_of(self._pid)
+        origin = cgroup.usable_directory_of(self._pid)
         if not origin.isascii():  # The next helper's locale might read it otherwise.
             message = f"the name of your cgroup isn't ASCII: {origin!a}"
             raise BenchleaseError("invalid_request", message, "Run this from another cgroup.")

@@ -42,7 +42,7 @@ def _own_nodes(spec: Spec, device_id: str) -> list[list[object]]:
 def _registry() -> Registry:
     from .. import libraries
 
-    libraries.add_to_path(only_roots=os.geteuid() == 0)
+    libraries.add_to_path()
     from ..cdi.registry import Registry
 
     return Registry([{"path": path, "source": path} for path in DEFAULT_SPEC_DIRS], on_host=True)

@@ -6,6 +6,7 @@ import os
 import time
 
 from ..errors import BenchleaseError
+from ..undo import Undo
 from . import locks, openers, report, slices, terms
 from .entry import Entry
 
@@ -35,14 +36,19 @@ def hand_over(desk: Desk, lease: Lease, evict: bool) -> dict[str, object]:
         else:
             evicted = _close_to_others(desk, lease, None, evict)
     except Exception as error:
-        if entry and not entry.run.cgroup_id:  # It has no cgroup to leave, and must live to tell the user.
-            ledger.remove_run(lease, entry.run)
-        if lease.sandbox:  # The container that this one was to replace runs on.
-            slices.leave(ledger, lease)
-        ledger.end(lease, "refused", detail=BenchleaseError.of(error).msg)
-        desk.reconcile()
-        raise
+        reason = BenchleaseError.of(error).msg
+        with Undo(lambda: _take_back(desk, lease, entry, reason)):
+            raise
     return {**desk.receipt(lease), "evicted": evicted, **({"token": lease.token} if lease.token else {})}
+
+
+def _take_back(desk: Desk, lease: Lease, entry: Entry | None, reason: str) -> None:
+    if entry and not entry.run.cgroup_id:  # It has no cgroup to leave, and must live to tell the user.
+        desk.ledger.remove_run(lease, entry.run)
+    if lease.sandbox:  # The container that this one was to replace runs on.
+        slices.leave(desk.ledger, lease)
+    desk.ledger.end(lease, "refused", detail=reason)
+    desk.reconcile()
 
 
 def enter(desk: Desk, lease: Lease, command: str) -> dict[str, object]:
@@ -51,6 +57,7 @@ def enter(desk: Desk, lease: Lease, command: str) -> dict[str, object]:
     with _entry(desk, lease, command):
         desk.reconcile()
         desk.refuse_unless_enforced()
+        desk.refuse_if_faulty(lease)
     return desk.receipt(lease)
 
 
@@ -68,6 +75,7 @@ def _close_to_others(desk: Desk, lease: Lease, run: Run | None, evict: bool) -> 
     """Guard first and look second, so that no open falls between the two. Returns who was evicted."""
     desk.reconcile()
     desk.refuse_unless_enforced()
+    desk.refuse_if_faulty(lease)
     if desk.ledger.places.is_own:
         _await_locks(lease)
     # The run's own processes don't count: the shell may have redirected them to the device.

@@ -56,6 +56,7 @@ def _end(desk: Desk, leases: list[Lease], event: str, reason: str) -> list[dict[
     desk.reconcile()
     for lease in leases:
         if desk.state.lease(lease.id):
+            desk.refuse_if_faulty(lease)
             raise BenchleaseError(
                 "busy",
                 f"{', '.join(lease.targets)} isn't free yet: a killed process of the lease hasn't ended",

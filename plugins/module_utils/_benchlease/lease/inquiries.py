@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..errors import printable
 from ..kernel import cgroup
+from ..version import VERSION
 from . import guard, queue, report
 from .caller import user_name
 from .targets import PORT
@@ -33,7 +34,8 @@ def status(desk: Desk, targets: list[str]) -> dict[str, object]:
         for name in names
     ]
     waiters = [lease for lease in queue.in_turn(state.leases) if not set(names).isdisjoint(lease.targets)]
-    return {**state.mode.fields, "targets": listed, "queue": list(map(report.waiter_report, waiters))}
+    waiting = list(map(report.waiter_report, waiters))
+    return {**state.mode.fields, "version": VERSION, "targets": listed, "queue": waiting}
 
 
 def _nodes(desk: Desk, names: list[str]) -> dict[Node, tuple[str, str]]:

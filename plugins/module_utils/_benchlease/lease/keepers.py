@@ -15,6 +15,7 @@ from ..kernel import procfs, spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .faults import Faults
     from .locations import Places
 
     Order = tuple[float | None, list[str], list[str]]
@@ -47,7 +48,7 @@ class Keepers:
     def prepare(self) -> None:
         os.makedirs(self._directory, 0o700, exist_ok=True)
 
-    def converge(self, orders: dict[int, Order], keep_directory: bool) -> None:
+    def converge(self, orders: dict[int, Order], faults: Faults, keep_directory: bool) -> None:
         if not os.path.isdir(self._directory):
             return
         # Backwards, so that an order is gone before its bell rings.
@@ -60,13 +61,16 @@ class Keepers:
             os.rmdir(self._directory)
 
         for lease_id, order in orders.items():
-            previous = self.read_order(lease_id)
-            if not os.path.exists(self.bell_path(lease_id)):
-                os.mkfifo(self.bell_path(lease_id), 0o600)
-            if order != previous:
-                self._write_order(lease_id, order)
-            if not self._ring(lease_id, quietly=order == previous):
-                self._start(lease_id, is_first=previous is None)
+            faults.attempt(lease_id, self._give_order, lease_id, order)
+
+    def _give_order(self, lease_id: int, order: Order) -> None:
+        previous = self.read_order(lease_id)
+        if not os.path.exists(self.bell_path(lease_id)):
+            os.mkfifo(self.bell_path(lease_id), 0o600)
+        if order != previous:
+            self._write_order(lease_id, order)
+        if not self._ring(lease_id, quietly=order == previous):
+            self._start(lease_id, is_first=previous is None)
 
     def _ring(self, lease_id: int, quietly: bool = False) -> bool:
         """Whether a keeper listens."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+SUDO = "/usr/bin/sudo"
 COMMAND = "/usr/local/bin/benchlease"
 # Not under /usr/local, which on lab machines often belongs to a user: root runs what is here.
 LIBRARY = "/usr/lib/benchlease"

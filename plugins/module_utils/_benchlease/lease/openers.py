@@ -46,7 +46,7 @@ def find(nodes: set[Node], config: Config) -> list[Opener]:
         # A node that was deleted went with its device, and another device has inherited the number.
         if node and node in nodes and status.st_nlink:
             try:
-                if not (node[:2] == (False, usb.USBFS_MAJOR) and _is_cut_off(pid, descriptor)):
+                if not (node[:2] == (False, usb.USBFS_MAJOR) and _is_cut_off(pid, descriptor, node)):
                     found[pid, node] = Opener(pid, f"port {node[1]}" if path in listeners else path, node)
             except OSError:  # It has just ended.
                 continue
@@ -54,21 +54,30 @@ def find(nodes: set[Node], config: Config) -> list[Opener]:
     return [opener for opener in found.values() if opener.process and not any(map(opener.is_in, exempt))]
 
 
-def _is_cut_off(pid: int, descriptor: int) -> bool:
-    """After a rebind the descriptor is dead, though its node lives on."""
+def _is_cut_off(pid: int, descriptor: int, node: Node) -> bool:
+    """After a rebind the descriptor is dead, though its node lives on. Its process can swap it for any other file."""
+    import _thread
     import select
 
-    handles = [pidfd_open(pid)]
+    process = pidfd_open(pid)
     try:
-        handles.append(pidfd_getfd(handles[0], descriptor))
-        poll = select.poll()
-        poll.register(handles[1], select.POLLHUP)
-        return any(events & select.POLLHUP for _, events in poll.poll(0))
+        copy = pidfd_getfd(process, descriptor)
     except PermissionError:
         return False
     finally:
-        for handle in handles:
-            os.close(handle)
+        os.close(process)
+    try:
+        is_the_node = node_of(os.fstat(copy)) == node
+    except OSError:
+        is_the_node = False
+    if not is_the_node:
+        _thread.start_new_thread(os.close, (copy,))  # A user's FUSE server could hold that up for good.
+        return False
+    poll = select.poll()
+    poll.register(copy, select.POLLHUP)
+    events = poll.poll(0)
+    os.close(copy)
+    return any(happened & select.POLLHUP for _, happened in events)
 
 
 def evict(openers: list[Opener], hardware: Hardware, targets: list[str]) -> None:

@@ -8,6 +8,7 @@ import sqlite3
 from ..errors import BenchleaseError
 from ..kernel import cgroup, procfs
 from . import bells, enforcement, entry, own_spec, queue, slices, terms
+from .faults import Faults
 from .keepers import Keepers
 from .state import BenchState
 from .targets import Hardware
@@ -30,10 +31,11 @@ def reconcile(ledger: Ledger, config: Config, is_repeat: bool = False) -> BenchS
         if not places.is_own:
             _guard_without_writing(ledger, config)
         raise
-    leases = state.leases
+    leases, faults = state.leases, state.faults
     state.mode = enforcement.NOT_INSTALLED if places.is_own else enforcement.enforce(state, config)
-    bells.converge(places, {lease: state.obstacles[lease.id] for lease in leases if lease.id in state.obstacles})
-    keepers.converge({lease.id: terms.order(lease, config) for lease in leases}, keep_directory=has_work)
+    bells.converge(places, {x: state.obstacles[x.id] for x in leases if x.id in state.obstacles}, faults)
+    orders = {x.id: faults.attempt(x.id, terms.order, x, config) or terms.order_to_retry(x) for x in leases}
+    keepers.converge(orders, faults, keep_directory=has_work)
     if not places.is_own:
         entry.remove_abandoned(places, leases)
     if not (places.is_own or is_repeat):
@@ -43,13 +45,14 @@ def reconcile(ledger: Ledger, config: Config, is_repeat: bool = False) -> BenchS
 
 def _settle(ledger: Ledger, config: Config) -> tuple[BenchState, bool]:
     """Bring the ledger up to date. Also says whether there is anything to guard."""
-    leases = [lease for lease in ledger.leases() if _still_stands(ledger, config, lease)]
+    faults = Faults()
+    leases = [x for x in ledger.leases() if not faults.attempt(x.id, _clear_away, ledger, config, x)]
     has_work = bool(leases) or any(target["require_lease"] for target in config["targets"].values())
     if has_work:
         Keepers(ledger.places).prepare()  # From here on udev reports new nodes, so none slips between two looks.
-    state = BenchState(ledger, config, leases)
+    state = BenchState(ledger, config, leases, faults)
     for lease in state.held:
-        if (cables := _sightings(state, lease)) != lease.cables:
+        if (cables := faults.attempt(lease.id, _sightings, state, lease)) not in (None, lease.cables):
             ledger.update(lease, cables=cables)
     _serve_queue(ledger, state)
     ledger.commit()
@@ -61,12 +64,12 @@ def _guard_without_writing(ledger: Ledger, config: Config) -> None:
     ledger.roll_back()
     Keepers(ledger.places).prepare()
     try:
-        state = BenchState(ledger, config, ledger.leases())
+        state = BenchState(ledger, config, ledger.leases(), Faults())
     except (sqlite3.DatabaseError, BenchleaseError):
         enforcement.close_everything(Hardware(config, ledger.places.state), config)
         return
     for lease in state.held:
-        _sightings(state, lease)
+        state.faults.attempt(lease.id, _sightings, state, lease)
         lease.runs = list(filter(_has_its_cgroup, lease.runs))
     enforcement.enforce(state, config)
 
@@ -75,8 +78,8 @@ def _has_its_cgroup(run: Run) -> bool:
     return run.boot == procfs.boot_id() and (not run.cgroup_id or cgroup.id_of(run.cgroup) == run.cgroup_id)
 
 
-def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
-    """Clear away the parts of a lease that are over, and the lease itself once nothing of it runs."""
+def _clear_away(ledger: Ledger, config: Config, lease: Lease) -> bool:
+    """Clear away the parts of a lease that are over, and the lease itself once nothing of it runs. True if it went."""
     terms.follow_clock(ledger, lease)
     for run in list(lease.runs):
         if not _has_its_cgroup(run):
@@ -94,8 +97,8 @@ def _still_stands(ledger: Ledger, config: Config, lease: Lease) -> bool:
 
     if lease.ending and not lease.runs and (not lease.sandbox or slices.stop(lease, STOP_SECONDS)):
         ledger.remove_lease(lease)
-        return False
-    return True
+        return True
+    return False
 
 
 def _stop(run: Run) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from ..errors import BenchleaseError
 from . import durations
 from .caller import user_name
 
@@ -89,6 +90,16 @@ def ending_summary(ending: Row) -> str:
     """Such as: the lease on kv260 was preempted by carol: release build"""
     how = f"was {ending['event']} by {ending['actor']}" if ending["actor"] else "has ended"
     return _with_reason(f"the lease on {', '.join(ending['targets'].split())} {how}", ending["detail"])
+
+
+def invalid_token(ending: Row | None) -> BenchleaseError:
+    """For a token whose lease has this ending, or none that is known."""
+    unknown = "the token is wrong, or its lease is long over or on another bench"
+    return BenchleaseError(
+        "invalid_token",
+        f"{ending_summary(ending)}, at {timestamp(ending['time'])}" if ending else unknown,
+        "Others may have used its targets since. Unset BENCHLEASE_TOKEN, or take a new lease with: benchlease acquire",
+    )
 
 
 def event_report(event: Row) -> dict[str, object]:

@@ -24,13 +24,22 @@ def refuse_unusable(desk: Desk, names: list[str]) -> None:
             raise objection
 
 
+def _comparable(tag: str) -> str:
+    """The same in any letter case, and however its accents are encoded."""
+    if tag.isascii():
+        return tag.lower()
+    from unicodedata import normalize
+
+    return normalize("NFC", tag).lower()
+
+
 def candidates(desk: Desk, wish: Wish) -> list[str]:
     """Best first."""
     if not wish["tag"]:
         return desk.configured(wish["targets"])
     tag, count, hardware = wish["tag"], wish["count"], desk.state.hardware
-    tags = {name: [tag.lower() for tag in target["tags"]] for name, target in desk.config["targets"].items()}
-    tagged = [name for name in tags if tag.lower() in tags[name]]
+    tags = {name: list(map(_comparable, target["tags"])) for name, target in desk.config["targets"].items()}
+    tagged = [name for name in tags if _comparable(tag) in tags[name]]
     if len(tagged) < count:
         known = ", ".join(sorted({tag for listed in tags.values() for tag in listed})) or "none"
         message = f"this bench has {len(tagged) or 'no'} targets with the tag {tag}, and {count} were asked for"

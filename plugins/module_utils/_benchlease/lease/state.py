@@ -9,6 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..errors import BenchleaseError
     from .config import Config
+    from .faults import Faults
     from .ledger import Lease, Ledger
     from .queue import Obstacle
 
@@ -23,9 +24,10 @@ class Mode:
 
 
 class BenchState:
-    def __init__(self, ledger: Ledger, config: Config, leases: list[Lease]) -> None:
+    def __init__(self, ledger: Ledger, config: Config, leases: list[Lease], faults: Faults) -> None:
         self._config = config
         self.leases = leases  # The waiting ones too.
+        self.faults = faults
         self.hardware = Hardware(config, ledger.places.state)
         self.drains = {name: drain for name, drain in ledger.drains().items() if name in config["targets"]}
         locked = locks.holders(list(config["targets"])) if ledger.places.is_own else {}

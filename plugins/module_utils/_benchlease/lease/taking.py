@@ -41,11 +41,35 @@ POLL_SECONDS, OWN_POLL_SECONDS = queue.CLAIM_SECONDS / 2, 0.5
 
 def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:
     """Put the client into the token's lease if that has the targets, or else into a new one."""
-    names = set(desk.configured(wish["targets"]))
-    has_them = any(lease.token == token and names <= set(lease.targets) for lease in desk.state.held)
-    if not wish["tag"] and (has_them or not names):
-        return enter(desk, desk.lease_of(token), desk.caller.own_ancestor(wish["pid"]))
-    return take(desk, wish)
+    if wish["tag"] or (wish["targets"] and not token):
+        return take(desk, wish)
+    lease = lease_to_enter(desk, token, wish["targets"])
+    return enter(desk, lease, desk.caller.own_ancestor(wish["pid"])) if lease else take(desk, wish)
+
+
+def lease_to_enter(desk: Desk, token: str, targets: list[str]) -> Lease | None:
+    """The token's lease, or None where `run TARGET` is to take a new one.
+
+    Raises if the token is wrong, or its holder has lost these targets: someone else may have used them since.
+    """
+    if not targets:
+        return desk.lease_of(token)
+    names = set(map(str.lower, targets))
+    if ending := desk.ledger.ending_of(token=token):
+        was_given_back = ending["event"] == "released" and ending["actor"] == ending["user"]
+        if was_given_back or names.isdisjoint(ending["targets"].lower().split()):
+            return None
+    lease = desk.lease_of(token)
+    return lease if names <= set(map(str.lower, lease.targets)) else None
+
+
+def look_up(desk: Desk, token: str, targets: list[str]) -> dict[str, object]:
+    """The same for a command on another machine, which may ask several benches."""
+    if not (desk.ledger.ending_of(token=token) or any(lease.token == token for lease in desk.state.held)):
+        return {"is_known": False, "receipt": None}
+    if lease := lease_to_enter(desk, token, targets):
+        desk.refuse_unless_owner(lease, admins_too=False)
+    return {"is_known": True, "receipt": lease and desk.receipt(lease)}
 
 
 def enter_by_id(desk: Desk, lease_id: int, pid: int) -> dict[str, object]:

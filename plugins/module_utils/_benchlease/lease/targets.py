@@ -133,7 +133,8 @@ class Hardware:
         """Two targets with a claim in common exclude each other, also while the hardware is unplugged."""
         target = self._targets[name]
         selectors = (describe(selector).lower() for selector in target["usb"])
-        return {("target", name), *self.guarded(name), *target["devices"], *target["cdi"], *target["holds"], *selectors}
+        holds = map(str.lower, target["holds"])
+        return {("target", name), *self.guarded(name), *target["devices"], *target["cdi"], *holds, *selectors}
 
     def problem(self, name: str) -> BenchleaseError | None:
         """Why there is no telling what a lease on it would guard."""

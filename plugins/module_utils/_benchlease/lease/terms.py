@@ -56,10 +56,14 @@ def lapse(lease: Lease, config: Config) -> tuple[str, str] | None:
     return None
 
 
+def order_to_retry(lease: Lease) -> Order:
+    return time.time() + RETRY_SECONDS, [], [] if lease.wants else lease.targets
+
+
 def order(lease: Lease, config: Config) -> Order:
-    targets = [] if lease.wants else lease.targets
     if lease.ending:
-        return time.time() + RETRY_SECONDS, [], targets
+        return order_to_retry(lease)
+    targets = [] if lease.wants else lease.targets
     if lease.client:
         return lease.expires, [lease.client] * 2, targets
     watched = [process for run in lease.runs if in_foreground(run) for process in (run.runner, run.command)]
