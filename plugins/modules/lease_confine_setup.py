@@ -38,20 +38,20 @@ options:
       - C(tags) are for asking for any one of several.
       - C(usb) lists cables by C(serial), C(port) or C(id), and covers every device node of each.
       - C(devices) lists device nodes, or links to them, under /dev.
-      - C(cdi) lists CDI IDs, and covers each one's own nodes. C(ports) lists TCP ports of this host.
+      - C(cdi) lists CDI IDs, and covers each one's own nodes. C(ports) lists TCP ports of this host, or ranges.
       - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
       - C(users) narrows O(users) for one target. With C(require_lease), it is closed to everyone while nobody holds it.
+      - If this is left out, the bench keeps the targets that it has. V({}) removes them all.
     type: dict
-    default: {}
   users:
     description: Who may take leases, as user names or C(%group). Root always may.
     type: list
-    elements: str
+    elements: raw
     default: []
   admins:
     description: Who may take leases and also end others', drain targets and jump the queue, as user names or C(%group).
     type: list
-    elements: str
+    elements: raw
     default: []
   require_kernel:
     description: Fail where the guard can't be attached. With V(false), leases there are advisory.
@@ -64,12 +64,12 @@ options:
   exempt_units:
     description: System services that are never denied, reported or evicted.
     type: list
-    elements: str
+    elements: raw
     default: [systemd-udevd.service, nvidia-persistenced.service]
   admittable_units:
     description: System services that any holder may let into a lease, with C(benchlease admit --unit).
     type: list
-    elements: str
+    elements: raw
     default: []
   max_duration:
     description: The longest that a lease may last, such as V(8h). Its processes are then killed. By default no limit.
@@ -110,22 +110,23 @@ from typing import TYPE_CHECKING
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._benchlease.install.converge import converge
-from ..module_utils._benchlease.install.settings import DEFAULTS
+from ..module_utils._benchlease.install.settings import DEFAULTS, STATES
 from ..module_utils._module import finish
 
 if TYPE_CHECKING:
     # Ansible ships only the files that import statements reach, and these are what gets installed.
     from ..module_utils._benchlease.cli import command, helper  # noqa: F401
 
+# The elements are raw, so that they get the same checks as in a file for `benchlease confine install`.
 ARGUMENT_SPEC = {
-    "state": {"type": "str", "choices": ["present", "detached", "absent"], "default": "present"},
-    "targets": {"type": "dict", "default": {}},
-    "users": {"type": "list", "elements": "str", "default": []},
-    "admins": {"type": "list", "elements": "str", "default": []},
+    "state": {"type": "str", "choices": STATES, "default": "present"},
+    "targets": {"type": "dict"},
+    "users": {"type": "list", "elements": "raw", "default": []},
+    "admins": {"type": "list", "elements": "raw", "default": []},
     "require_kernel": {"type": "bool", "default": True},
     "attach_cgroup": {"type": "str", "default": "/"},
-    "exempt_units": {"type": "list", "elements": "str", "default": DEFAULTS["exempt_units"]},
-    "admittable_units": {"type": "list", "elements": "str", "default": []},
+    "exempt_units": {"type": "list", "elements": "raw", "default": DEFAULTS["exempt_units"]},
+    "admittable_units": {"type": "list", "elements": "raw", "default": []},
     "max_duration": {"type": "str"},
     "force": {"type": "bool", "default": False},
 }

@@ -8,7 +8,7 @@ module: lease_info
 short_description: Report a bench's targets, leases, cables and health
 version_added: 0.1.0
 description:
-  - Gives what C(benchlease status), C(why), C(cables) and C(doctor) do.
+  - Gives what C(benchlease status), C(why), C(cables) and C(doctor) do, except that it doesn't try sudo as other users.
   - It also works on a bench that isn't set up, and for a user who may not lease. RV(health) then says so.
 author: The benchlease.confine maintainers
 extends_documentation_fragment:
@@ -46,6 +46,21 @@ cause:
   description: The code of the error that kept the helper from answering, such as V(not_installed).
   type: str
   returned: when RV(mode) is null
+version:
+  description: The release that is installed on the bench. Null if the helper didn't answer, or is from before 0.2.0.
+  type: str
+  returned: always
+  version_added: 0.2.0
+collection_version:
+  description: The release that ran this task.
+  type: str
+  returned: always
+  version_added: 0.2.0
+settings:
+  description: The bench's options of M(benchlease.confine.lease_confine_setup), but for C(targets) and the defaults.
+  type: dict
+  returned: always
+  version_added: 0.2.0
 targets:
   description: Each with C(name), C(state), C(lease), C(drain), C(tags), C(users), C(nodes) and C(absent).
   type: list
@@ -67,11 +82,13 @@ cables:
   elements: dict
   returned: always
 suggested_targets:
-  description: A value for C(lease_confine_targets) that covers each probe, serial adapter and CDI device.
+  description: A value for C(lease_confine_targets), with the bench's targets and one for each other probe,
+    serial adapter and CDI device.
   type: dict
   returned: always
 suggested_users:
-  description: A value for C(lease_confine_users), with the groups that may open those devices, and the login.
+  description: A value for C(lease_confine_users). On a bench that isn't set up, the groups that may open those devices
+    and the login, and otherwise the bench's users.
   type: list
   elements: str
   returned: always

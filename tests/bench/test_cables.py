@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
-from tests.leases import BOARD, configured, failure, status
+from tests.leases import BOARD, SITE, configured, failure, status
 
 WORKS, REFUSED = "clock speed 1000 kHz", "LIBUSB_ERROR_IO"
 
@@ -111,7 +111,12 @@ def test_the_lease_follows_a_cable_that_comes_back_under_another_name(qemu_bench
 
 
 def test_cables_drafts_targets_and_an_ambiguous_one_is_refused(qemu_bench):
-    draft = yaml.safe_load(qemu_bench.run("benchlease cables --yaml", "carol").stdout)["targets"]
+    def drafted():
+        return yaml.safe_load(qemu_bench.run("benchlease cables --yaml", "carol").stdout)["targets"]
+
+    assert drafted() == SITE["lease_confine_targets"]
+    with configured(qemu_bench, targets={}):
+        draft = drafted()
     assert draft == {f"ftdi-lab000{n}": {"usb": [{"serial": f"LAB000{n}"}]} for n in (1, 2)}
     others = {"either": {"usb": [{"id": "0403:6001"}]}, "left": {"usb": [{"port": "1-1"}]}}
     with configured(qemu_bench, targets=draft | others):

@@ -84,11 +84,11 @@ def test_a_helper_that_waits_hands_over_to_a_newer_one(bare_bench):
 
 def test_sudoers_lands_only_if_visudo_accepts_it(bare_bench):
     setup(bare_bench)
-    before = bare_bench.run("cat /etc/sudoers.d/benchlease; ls -A /etc/sudoers.d").stdout
+    before = bare_bench.run("cat /etc/sudoers.d/~benchlease; ls -A /etc/sudoers.d").stdout
     # No valid option makes a bad file, so the fault is visudo's.
     bare_bench.run("ln -sf /bin/false /usr/sbin/visudo")
     assert setup(bare_bench, users=["carol"])["code"] == "install_failed"
-    assert bare_bench.run("cat /etc/sudoers.d/benchlease; ls -A /etc/sudoers.d").stdout == before
+    assert bare_bench.run("cat /etc/sudoers.d/~benchlease; ls -A /etc/sudoers.d").stdout == before
 
 
 def test_groups_and_admins(bare_bench):

@@ -66,7 +66,7 @@ def test_a_draft_has_each_gpu_once():
     names = {"all": device("n0", "n1"), "0": device("n0"), "GPU-5e1f": device("n0"), "1": device("n1")}
     names |= {"1:0": device("n1", "cap3"), "shared-only": device()}
     resolved = {f"nvidia.com/gpu={name}": nodes for name, nodes in names.items()}
-    draft = suggestions.gpu_targets(resolved | {"b.example/gpu=0": device("b"), "c.example/npu=all": device("c")})
+    draft = suggestions.with_gpus({}, resolved | {"b.example/gpu=0": device("b"), "c.example/npu=all": device("c")})
     assert {name: target["cdi"] for name, target in checked_config({"targets": draft})["targets"].items()} == {
         "gpu0": ["b.example/gpu=0"],
         "npu-all": ["c.example/npu=all"],

@@ -28,7 +28,7 @@ def test_single_values_and_stray_spaces_are_taken():
         ({"a": {"usb": [{"id": "403:6010"}]}}, "targets.a.usb.id"),
         ({"a": {"usb": [{}]}}, "serial, port, id"),
         ({"a": {"device": ["/dev/x"]}}, "unknown key 'device'"),
-        ({"a": {"devices": ["/dev/x"], "ports": ["3121-3124"]}}, "from 1 to 65535"),
+        ({"a": {"devices": ["/dev/x"], "ports": ["3121-"]}}, "from 1 to 65535"),
         ({"a": {"devices": ["/dev/ttyUSB*"]}}, "no wildcard"),
         ({"a": {"devices": ["/dev/../etc/passwd"]}}, "isn't a device node"),
         ({"a": {"devices": ["/dev/shm"]}}, "isn't a device node"),
@@ -46,7 +46,7 @@ def test_a_bad_target_is_refused_with_its_cause(targets, cause):
     assert cause in f"{refusal.value.msg} {refusal.value.hint}"
 
 
-@pytest.mark.parametrize("name", ["a\nALL ALL=(ALL) ALL", 'a" ALL', "a,b", "!a", "#0", "+net", "a\\", ""])
+@pytest.mark.parametrize("name", ["a\nALL ALL=(ALL) ALL", 'a" ALL', 'a\\" ALL', "!a", "#0", "+net", "a\\", ""])
 def test_an_account_cannot_carry_sudoers_syntax(name):
     with pytest.raises(BenchleaseError, match="users"):
         config(users=[name])
@@ -79,7 +79,18 @@ def test_a_misspelled_account_is_pointed_out():
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("2H", 7200), ("1h30m", 5400), ("1.5h", 5400), ("1 d", 86400)]
+    ("text", "seconds"),
+    [
+        ("90s", 90),
+        ("2H", 7200),
+        ("1h30m", 5400),
+        ("1.5h", 5400),
+        ("1 d", 86400),
+        ("30min", 1800),
+        ("1 hour", 3600),
+        ("2 Hours, 5 mins and 1 sec", 7501),
+        ("1 week", 604800),
+    ],
 )
 def test_durations(text, seconds):
     assert parse(["acquire", "kv260", "--ttl", text], []).ttl == seconds
@@ -89,6 +100,7 @@ def test_durations(text, seconds):
     ("words", "command", "cause"),
     [
         (["acquire", "kv260", "--ttl", "30"], [], "with a unit"),
+        *((["acquire", "kv260", "--ttl", text], [], "with a unit") for text in ("30ms", "1 month", "1,5h", "1h30")),
         (["run", "kv260", "openocd"], [], "put it after --"),
         (["acquire", "kv260"], ["true"], "takes no command"),
         (["statsu"], [], "no verb"),

@@ -1,4 +1,13 @@
 ---
+- name: Refuse a misspelled variable
+  ansible.builtin.fail:
+    msg: "{{ gpu_sandbox_host_misspelled | join(' ') }}"
+  vars:
+    gpu_sandbox_host_misspelled: >-
+      {{ query('varnames', '(?i)gpu|sandbox') | benchlease.confine.misspelled_variables(
+           'gpu_sandbox_host_', lookup('file', role_path ~ '/defaults/main.yml') | from_yaml | list) }}
+  when: gpu_sandbox_host_misspelled | length > 0
+
 - name: Switch CDI on in the Docker daemon, and look for the Python packages
   benchlease.confine.gpu_sandbox_host_setup:
     state: "{{ gpu_sandbox_host_state }}"

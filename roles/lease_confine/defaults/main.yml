@@ -1,6 +1,6 @@
 ---
 lease_confine_state: present
-lease_confine_targets: {}
+lease_confine_targets: null
 lease_confine_users: []
 lease_confine_admins: []
 lease_confine_require_kernel: true

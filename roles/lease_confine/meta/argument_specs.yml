@@ -11,18 +11,17 @@ argument_specs:
         choices: [present, detached, absent]
         default: present
       lease_confine_targets:
-        description: What can be leased, by name.
+        description: What can be leased, by name. If it is left out, the bench keeps its targets.
         type: dict
-        default: {}
       lease_confine_users:
         description: Who may take leases, as user names or C(%group).
         type: list
-        elements: str
+        elements: raw
         default: []
       lease_confine_admins:
         description: Who may also end others' leases, drain targets and jump the queue.
         type: list
-        elements: str
+        elements: raw
         default: []
       lease_confine_require_kernel:
         description: Fail where the guard can't be attached.
@@ -35,12 +34,12 @@ argument_specs:
       lease_confine_exempt_units:
         description: System services that are never denied.
         type: list
-        elements: str
+        elements: raw
         default: [systemd-udevd.service, nvidia-persistenced.service]
       lease_confine_admittable_units:
         description: System services that any holder may admit.
         type: list
-        elements: str
+        elements: raw
         default: []
       lease_confine_max_duration:
         description: The longest that a lease may last, such as V(8h).

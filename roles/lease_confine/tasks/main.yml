@@ -1,4 +1,13 @@
 ---
+- name: Refuse a misspelled variable
+  ansible.builtin.fail:
+    msg: "{{ lease_confine_misspelled | join(' ') }}"
+  vars:
+    lease_confine_misspelled: >-
+      {{ query('varnames', '(?i)lease|confine') | benchlease.confine.misspelled_variables(
+           'lease_confine_', lookup('file', role_path ~ '/defaults/main.yml') | from_yaml | list) }}
+  when: lease_confine_misspelled | length > 0
+
 - name: Converge the bench
   ansible.builtin.import_tasks: converge.yml
   vars:

@@ -56,8 +56,9 @@ def _number(text: str) -> object:
     return float(digits) if FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
 
 
-def _mapping(items: list[Any]) -> dict[object, object]:
+def _mapping(items: list[Any], may_override: bool) -> dict[object, object]:
     keys, values = items[::2], items[1::2]
+    inherited: dict[object, object] = {}
     if "<<" in keys and isinstance(keys[keys.index("<<")], MergeKey):
         merge = keys.index("<<")
         del keys[merge]
@@ -65,8 +66,11 @@ def _mapping(items: list[Any]) -> dict[object, object]:
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise DocumentError("<< needs a mapping to merge")
-            keys += other.keys()
-            values += other.values()
+            if may_override:
+                inherited.update((key, value) for key, value in other.items() if key not in inherited)
+            else:
+                keys += other.keys()
+                values += other.values()
     try:
         mapping = dict(zip(keys, values))
     except TypeError:
@@ -74,16 +78,30 @@ def _mapping(items: list[Any]) -> dict[object, object]:
     if len(mapping) != len(keys):
         repeated = next(key for key in keys if mapping.pop(key, mapping) is mapping)
         raise DocumentError(f"the key {repeated} is repeated in the mapping that starts here")
-    return mapping
+    return {**inherited, **mapping} if inherited else mapping
 
 
 def parse(data: bytes) -> object:
-    """The first document; what follows it is never looked at."""
+    """The first document of a spec; what follows it is never looked at."""
+    if b"\\/" in data:
+        # Go's parser has no escaped slash. Neither has an escaped "?", so this fails wherever Go's would.
+        _parse(data.replace(b"\\/", b"\\?"), is_spec=True)
+    return _parse(data, is_spec=True)
+
+
+def parse_settings(data: bytes) -> object:
+    """As Ansible reads variables: a key overrides one that `<<` brings, and there is only one document."""
+    return _parse(data, is_spec=False)
+
+
+def _parse(data: bytes, is_spec: bool) -> object:
     try:
-        if b"\\/" in data:
-            # Go's parser has no escaped slash. Neither has an escaped "?", so this fails wherever Go's would.
-            _build(yaml.CSafeLoader(data.replace(b"\\/", b"\\?")))
-        return _build(yaml.CSafeLoader(data))
+        parser = yaml.CSafeLoader(data)
+        value = _build(parser, is_spec)
+        while not is_spec and (event := parser.get_event()):
+            if isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
+                raise DocumentError("a second document starts here; take out the --- above", line=_line(event))
+        return value
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         text = b"".join(data.splitlines()[line - 1 : line])[:80].decode(errors="replace")
@@ -92,7 +110,11 @@ def parse(data: bytes) -> object:
         raise DocumentError(f"it isn't UTF-8 text ({str(error).splitlines()[0]})") from None
 
 
-def _build(parser: Any) -> object:  # noqa: C901 - one loop, since a call per event would double the time
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _build(parser: Any, is_spec: bool) -> object:  # noqa: C901 - one loop, since a call per event would double the time
     scalar, alias, mapping_end = yaml.ScalarEvent, yaml.AliasEvent, yaml.MappingEndEvent
     starts, sequence_end = (yaml.MappingStartEvent, yaml.SequenceStartEvent), yaml.SequenceEndEvent
     root: list[object] = []
@@ -115,29 +137,29 @@ def _build(parser: Any) -> object:  # noqa: C901 - one loop, since a call per ev
             enclosing.append((items, event, count))
             items = []
             if len(enclosing) > MAX_DEPTH:
-                raise DocumentError(f"it nests deeper than {MAX_DEPTH} levels", line=event.start_mark.line + 1)
+                raise DocumentError(f"it nests deeper than {MAX_DEPTH} levels", line=_line(event))
             continue
         if kind is mapping_end or kind is sequence_end:
             outer, start, count_before = enclosing.pop()
             count += len(items)
             try:
-                outer.append(_mapping(items) if kind is mapping_end else items)
+                outer.append(_mapping(items, not is_spec) if kind is mapping_end else items)
             except DocumentError as error:
-                error.line = start.start_mark.line + 1
+                error.line = _line(start)
                 raise
             items = outer
             if start.anchor:
                 anchors[start.anchor] = outer[-1], count - count_before
         elif kind is alias:
             if event.anchor not in anchors:
-                raise DocumentError(f"the alias *{event.anchor} has no anchor", line=event.start_mark.line + 1)
+                raise DocumentError(f"the alias *{event.anchor} has no anchor", line=_line(event))
             value, size = anchors[event.anchor]
             items.append(value)
             count += size
-        elif kind is yaml.DocumentStartEvent and event.version not in (None, (1, 1)):
-            raise DocumentError("the daemon reads only YAML 1.1; remove the %YAML line", line=event.start_mark.line + 1)
+        elif kind is yaml.DocumentStartEvent and is_spec and event.version not in (None, (1, 1)):
+            raise DocumentError("the daemon reads only YAML 1.1; remove the %YAML line", line=_line(event))
         if count > MAX_VALUES:
-            raise DocumentError(f"it expands to more than {MAX_VALUES} values", line=event.start_mark.line + 1)
+            raise DocumentError(f"it expands to more than {MAX_VALUES} values", line=_line(event))
         if root:
             return root[0]
     return None

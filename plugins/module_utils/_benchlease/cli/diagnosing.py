@@ -111,7 +111,7 @@ def _doctor(options: Namespace, helper: Helper) -> int:
     from ..lease import gpus
 
     libraries.add_to_path()
-    checks = health.checks(helper.try_to_ask("status"), gpus.available())
+    checks = [*health.checks(helper.try_to_ask("status"), gpus.available()), *health.sudo_trials()]
     output.result(options, {"checks": checks}, _say_checks)
     return int(any(check["state"] == "failed" for check in checks))
 

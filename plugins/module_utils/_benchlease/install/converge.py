@@ -14,9 +14,9 @@ from ..lease import enforcement, gpus, guard, locations, report, terms
 from ..lease.ledger import Ledger
 from ..lease.locations import SYSTEM
 from ..lease.reconcile import reconcile
-from . import files, manifest
+from . import files, manifest, values
 from .release import Release
-from .settings import checked_config, unknown_accounts
+from .settings import checked_config, force_in, state_in, unknown_accounts
 
 if TYPE_CHECKING:
     from ..lease.config import Config
@@ -28,11 +28,13 @@ GUARD_ATTACHED = "(attached)\n"
 
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    if options["state"] != "absent":
-        return install(checked_config(options), options["force"], check_mode)
+    """`options` are those of the module `lease_confine_setup`, unchecked."""
+    force = force_in(options)
+    if state_in(options) != "absent":
+        return install(checked_config(options, SYSTEM), force, check_mode)
     files.require_root("removing leases")
     diff: Diff = []
-    _uninstall(options["force"], check_mode, diff)
+    _uninstall(force, check_mode, diff)
     return {"changed": bool(diff), "diff": diff}
 
 
@@ -43,11 +45,14 @@ def install(config: Config, force: bool, check_mode: bool) -> dict[str, Any]:
     return {"changed": bool(diff), "diff": diff, **mode.fields, "warnings": unknown_accounts(config)}
 
 
-def install_for_user(config: Config, force: bool, check_mode: bool) -> dict[str, Any]:
+def install_for_user(options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     places = locations.in_use()
     if not places.is_own:
         hint = "Ask an admin to add you to lease_confine_users. A ledger of your own wouldn't know the others' leases."
         raise BenchleaseError("not_allowed", "this bench has leases set up for everyone", hint)
+    if (state := state_in(options)) != "present":
+        raise values.invalid("state", f"{state} is only for a bench that root has set up", "Leave it out with --user.")
+    config, force = checked_config(options, places), force_in(options)
     _check_gpus(config)
     diff: Diff = []
     file = manifest.config_file(places.config, config)._replace(owner=(os.getuid(), os.getgid()))
@@ -102,7 +107,7 @@ def _converge_files(config: Config, check_mode: bool, diff: Diff) -> list[str]:
     has_code_to_write = _differs(diff, release.path, release.present(), release.wanted()) or was_cut_short
     entries = manifest.entries(config, release.path)
     outdated = [entry for entry in entries if _differs(diff, entry.path, files.present(entry.path), entry.wanted())]
-    unwanted = _to_remove(diff, sorted(set(manifest.exemptions()) - {entry.path for entry in entries}))
+    unwanted = _to_remove(diff, sorted(set(manifest.removable()) - {entry.path for entry in entries}))
     touched = [*(entry.path for entry in (entries if was_cut_short else outdated)), *unwanted]
     touched += [release.path] * has_code_to_write
     if touched and not check_mode:
@@ -143,7 +148,7 @@ def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
         if os.path.exists(locations.GUARD_PIN):
             _differs(diff, "guard", GUARD_ATTACHED, "")
         doomed = _to_remove(
-            diff, [*manifest.exemptions(), *manifest.FILES, locations.CDI_SPEC, locations.LIBRARY, SYSTEM.state]
+            diff, [*manifest.removable(), *manifest.FILES, locations.CDI_SPEC, locations.LIBRARY, SYSTEM.state]
         )
         if check_mode:
             return
@@ -157,7 +162,7 @@ def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
 
 
 def _check_prerequisites() -> None:
-    for path, name in ((manifest.PYTHON, "python3"), ("/usr/bin/sudo", "sudo"), ("/run/systemd/system", "systemd")):
+    for path, name in ((manifest.PYTHON, "python3"), (locations.SUDO, "sudo"), ("/run/systemd/system", "systemd")):
         if not os.path.exists(path):
             raise BenchleaseError(
                 "missing_dependency", f"leases need {name}, and {path} is missing", f"Install {name} on the bench."

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import BenchleaseError
 from ..kernel import cgroup, landlock
 from ..lease import config, engines, gpus, guard, locations
-from . import manifest
+from . import manifest, sudoers
 from .settings import checked_config
 
 Check = dict[str, Any]
@@ -35,7 +35,7 @@ def checks(status: dict[str, Any] | BenchleaseError, cdi_devices: gpus.Resolved 
     return [
         _check("python", True, f"{sys.version.split()[0]} on Linux {os.uname().release}", "", ""),
         _path("systemd", "/run/systemd/system", "no keeper can start", "Leases need systemd as PID 1."),
-        _path("sudo", "/usr/bin/sudo", "only root can use the helper", "Install sudo."),
+        _path("sudo", locations.SUDO, "only root can use the helper", "Install sudo."),
         _check("cgroup v2", cgroups, cgroups or "", "it isn't mounted, so the guard is off", boot_with_v2, "warning"),
         _bpf(status),
         *_installation(),
@@ -61,6 +61,18 @@ def checks(status: dict[str, Any] | BenchleaseError, cdi_devices: gpus.Resolved 
         ),
         *_containers(cdi_devices),
     ]
+
+
+def sudo_trials() -> list[Check]:
+    """For root, which needs no sudo itself: whether the entry works for the bench's users."""
+    stored = config.if_any(locations.SYSTEM) if os.geteuid() == 0 and os.path.exists(locations.SUDO) else None
+    if not stored:
+        return []
+    tried, refusals = sudoers.refusals(stored)
+    well = f"it ran the helper for {tried} user{'s' * (tried != 1)}, with no password or terminal"
+    ill = "; ".join(f"{user}: {said}" for user, said in refusals.items())
+    fix = "Run the role again. If that doesn't help, look for a later rule: /etc/sudoers must end with its @includedir."
+    return [_check("sudo entry", not refusals, well, ill, fix)]
 
 
 def _bpf(status: dict[str, Any] | BenchleaseError) -> Check:

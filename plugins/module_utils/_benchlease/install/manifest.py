@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from ..lease import locations
 from ..lease.locations import SYSTEM
-from .files import Directory, File, Link, run
+from . import sudoers
+from .files import Directory, File, Link
 
 if TYPE_CHECKING:
     from ..lease.config import Config
 
 # The system's, not Ansible's: that may be a virtual environment that a user can write to.
 PYTHON = "/usr/bin/python3"
-SUDOERS = "/etc/sudoers.d/benchlease"
 UNIT = "/etc/systemd/system/benchlease.service"
 UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
 UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"
@@ -81,15 +81,6 @@ os._exit(main(sys.argv[1:]))
     return File(path, text, 0o755)
 
 
-def _sudoers(config: Config) -> File:
-    # In quotes, a name such as ALL is only a name. The empty argument list keeps the helper's verbs for root.
-    accounts = sorted({*config["users"], *config["admins"]})
-    rules = "".join(f'"{account}" ALL = (root) NOPASSWD: {locations.HELPER} ""\n' for account in accounts)
-    # A command that the helper starts must stay on its user's terminal.
-    rules = f"Defaults!{locations.HELPER} !use_pty\n{rules}"
-    return File(SUDOERS, NOTICE + rules, 0o440, check=lambda draft: run("visudo", "-cf", draft))
-
-
 STATE_DIRECTORY = Directory(SYSTEM.state, 0o700)
 # Stands from a run's first change to its last step, since no file shows whether it was compiled or reloaded.
 UNFINISHED = File(f"{SYSTEM.state}/unfinished", "A run of the role was cut short. The next one finishes it.\n")
@@ -99,9 +90,9 @@ def config_file(path: str, config: Config) -> File:
     return File(path, json.dumps(config, indent=2, sort_keys=True) + "\n")
 
 
-def exemptions() -> list[str]:
-    """Those that are there now."""
-    return sorted(glob.glob(EXEMPTION.format("*")))
+def removable() -> list[str]:
+    """Our files that a bench keeps only if they are among its `entries`."""
+    return [sudoers.EARLIER_PATH, *sorted(glob.glob(EXEMPTION.format("*")))]
 
 
 def entries(config: Config, release: str) -> list[File | Link | Directory]:
@@ -119,9 +110,9 @@ def entries(config: Config, release: str) -> list[File | Link | Directory]:
             for unit in sorted({*config["exempt_units"], *config["admittable_units"]})
         ),
         File(COMPLETION, NOTICE + COMPLETION_TEXT),
-        _sudoers(config),
+        sudoers.entry(config, NOTICE),
     ]
 
 
 # In the order of removal: first whatever starts the helper.
-FILES = (SUDOERS, UDEV_RULE, UNIT_LINK, UNIT, COMPLETION, locations.COMMAND, locations.HELPER, SYSTEM.config)
+FILES = (sudoers.PATH, UDEV_RULE, UNIT_LINK, UNIT, COMPLETION, locations.COMMAND, locations.HELPER, SYSTEM.config)

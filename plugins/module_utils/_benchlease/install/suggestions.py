@@ -1,4 +1,4 @@
-"""A first configuration for a bench, from what is plugged in."""
+"""A configuration for a bench, from the one that it has and what is plugged in."""
 
 from __future__ import annotations
 
@@ -7,22 +7,26 @@ import os
 import re
 from typing import Any
 
-from ..lease import gpus
-from .settings import ACCOUNT
+from ..lease import cables, gpus
+from .values import ACCOUNT
 
 
-def gpu_targets(resolved: gpus.Resolved) -> dict[str, Any]:
-    """One for each device. Its other names, and names for several devices such as `all`, are left out."""
+def with_gpus(draft: dict[str, Any], resolved: gpus.Resolved) -> dict[str, Any]:
+    """The draft, and a target for each device that it lacks. Aliases, and names such as `all`, are left out."""
+    listed = {device_id for target in draft.values() for device_id in target.get("cdi", ())}
+    covered = {node[0] for device_id in listed & resolved.keys() for node in resolved[device_id]["nodes"]}
+    covered.update(os.path.realpath(path) for target in draft.values() for path in target.get("devices", ()))
     names: dict[frozenset[str], str] = {}
     for device_id in sorted(resolved, key=lambda name: (name.endswith("=all"), len(name), name)):
         if resolved[device_id]["nodes"]:
             names.setdefault(frozenset(node[0] for node in resolved[device_id]["nodes"]), device_id)
-    targets: dict[str, Any] = {}
-    for device_id in sorted(name for nodes, name in names.items() if not any(other < nodes for other in names)):
+    targets = dict(draft)
+    single = {nodes: name for nodes, name in names.items() if not any(other < nodes for other in names)}
+    for device_id in sorted(name for nodes, name in single.items() if not nodes <= covered):
         kind, device = device_id.partition("/")[2].lower().split("=")
         name = re.sub("[^a-z0-9]+", "-", device if device.startswith(kind) else f"{kind} {device}")[:56]
         name = re.sub(r"^([a-z]+)-(\d+)$", r"\1\2", name)
-        targets[f"{name}-{len(targets)}" if name in targets else name] = {"cdi": [device_id], "tags": [kind]}
+        targets[cables.unused_name(name, targets)] = {"cdi": [device_id], "tags": [kind]}
     return targets
 
 
