@@ -10,14 +10,17 @@ import zipfile
 
 import pytest
 
+from lab import playbooks
 from lab.host import CHECKOUT, run
 from lab.probes import EACCES, EPERM, OPENS, open_command, shell, try_open
+from plugins.module_utils._benchlease.version import VERSION
 from tests.leases import BOARD, RUN, SITE
 from tests.sandboxes import OUTSIDE_POLICY
 
 SHIPPED = ("CHANGELOG.md", "LICENSE", "README.md", "bin/", "bpf/", "docs/", "meta/", "playbooks/", "plugins/", "roles/")
 SANITY_IGNORES = "tests/sanity/"
 COLLECTION = "ansible_collections/benchlease/confine"
+FIRST_RELEASE = "428e23b"
 SITE_PLAY = "ansible-playbook -e @site-vars.json benchlease.confine.site"
 # The others first fetch a script from the internet.
 OFFLINE_SANITY = """action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception
@@ -121,3 +124,24 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path):
     assert control(f"pip/bin/benchlease run kv260 --host {bare_bench.name} -- echo held") == "held\n"
     assert "kv260" in control("ansible-playbook benchlease.confine.status -e benchlease_page=page.html")
     control("ansible-playbook benchlease.confine.discover && test -s page.html -a -s host_vars.draft/*")
+
+
+def test_it_replaces_the_first_release_on_the_control_node_and_under_a_lease(bare_bench, tmp_path):
+    control = control_node(bare_bench, tmp_path)
+    play = f"{SITE_PLAY} -e '{json.dumps({'benchlease_sandboxes': []})}'"
+    control(f"mkdir first; git -C {CHECKOUT} archive {FIRST_RELEASE} | tar -C first -x")
+    control(f"ansible-galaxy collection install ./first; {play}")
+    copy_tree_to(tmp_path / "checkout")
+    with shell(bare_bench, "alice", RUN) as lease:
+        assert "was installed successfully" in control("ansible-galaxy collection install ./checkout")
+        assert "changed=1" in control(play)
+        assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
+    assert try_open(bare_bench, BOARD, "bob") == OPENS
+    assert bare_bench.run("benchlease --version; ls /etc/sudoers.d").stdout.split() == [
+        "benchlease",
+        VERSION,
+        "README",
+        "~benchlease",
+    ]
+    info = playbooks.task(bare_bench, "lease_info", {})
+    assert (info["version"], info["collection_version"]) == (VERSION, VERSION)

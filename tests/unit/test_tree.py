@@ -20,6 +20,8 @@ LAYERS = {
     "errors": 0,
     "sources": 0,
     "libraries": 0,
+    "undo": 0,
+    "version": 0,
     "kernel": 1,
     "cdi": 2,
     "lease": 3,
@@ -44,6 +46,12 @@ def test_imports_point_down_and_never_to_ansible(path):
             assert LAYERS[layer] < LAYERS[path.parent.name]
         elif isinstance(node, ast.Import | ast.ImportFrom):
             assert not ast.unparse(node).split()[1].startswith("ansible")
+
+
+def test_the_command_and_the_changelog_have_the_collections_version():
+    version = yaml.safe_load((CHECKOUT / "galaxy.yml").read_text())["version"]
+    assert run(CHECKOUT / "bin/benchlease", "--version") == f"benchlease {version}\n", "run scripts/set-version.sh"
+    assert re.findall(r"^## (.*)", (CHECKOUT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == version
 
 
 def as_argument_spec(documented):

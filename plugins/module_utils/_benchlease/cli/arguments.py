@@ -7,6 +7,7 @@ import os
 
 from ..errors import BenchleaseError
 from ..lease import durations
+from ..version import VERSION
 from . import output
 from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by
 
@@ -27,7 +28,8 @@ examples:
   benchlease run -- vivado
   benchlease release
 
-For a verb's options: benchlease VERB --help"""
+For a verb's options: benchlease VERB --help
+For the release: benchlease --version"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -97,6 +99,9 @@ def _check_wish(parser: _Parser, options: argparse.Namespace) -> None:
 
 
 def _explain_verbs(words: list[str]) -> NoReturn:
+    if words == ["--version"]:
+        output.emit(f"benchlease {VERSION}")
+        raise SystemExit(0)
     if not words or {"-h", "--help"} & set(words):
         verbs = "".join(f"  {name:18}{verb.summary}\n" for name, verb in VERBS.items())
         output.emit(OVERVIEW.format(verbs=verbs))

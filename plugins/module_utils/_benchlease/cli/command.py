@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "--resume", "help")
+WITHOUT_HELPER = ("sandbox", "confine", "cables", "completion", "--complete", "--resume", "--version", "help")
 
 
 def as_script() -> int:
