@@ -62,10 +62,11 @@ def others_are_served(bench):
 
 
 def test_a_cgroups_long_path_costs_only_its_caller(bench):
-    for length in (2049, 4065, 4090, 5000):
-        said = failure(bench, f"{deep(length)} {RUN} true")[1]
-        assert "longer than 2048 bytes [invalid_request]" in said, (length, said[:80], said[-200:])
-    others_are_served(bench)
+    with shell(bench, "alice", deep(4070)) as alice:
+        said = [alice.ask(f"echo $({RUN} true 2>&1)")]
+        others_are_served(bench)
+    said += [failure(bench, f"{deep(length)} {RUN} true")[1] for length in (2049, 4090, 5000)]
+    assert all("longer than 2048 bytes [invalid_request]" in refusal for refusal in said), said
     assert bench.run(f"{deep(2048)} {RUN} sh", "alice", stdin=open_command(BOARD)).stdout.strip() == OPENS
     assert lease_of(bench) is None
 
@@ -77,18 +78,23 @@ def test_a_long_path_hides_no_opener(bench):
     bench.run(f"{RUN} true", "bob")
 
 
+def test_a_lease_ends_though_it_has_cgroups_with_long_paths(bench):
+    bench.run(f"{RUN} python3 /srv/deep.py 5000 true")
+    assert (lease_of(bench), try_open(bench, BOARD, "bob")) == (None, OPENS)
+
+
 def test_a_lease_that_cannot_be_ended_stays_guarded_and_holds_up_no_other(bench):
-    with shell(bench, "alice", RUN) as stuck:
-        directory = "/sys/fs/cgroup" + stuck.ask("sed -n 's/^0:://p' /proc/self/cgroup")
+    with shell(bench, "alice", RUN) as lease:
+        directory = "/sys/fs/cgroup" + lease.ask("sleep 600 >&- 2>&- & sed -n 's/^0:://p' /proc/self/cgroup")
         bench.run(f"mount --bind -o ro {directory} {directory}")
-        assert "Read-only file system" in failure(bench, "benchlease release kv260")[1]
-        others_are_served(bench)
-        bench.run("benchlease acquire arty --ttl 2s", "alice")
-        assert bench.run("benchlease run arty --timeout 30s -- echo granted", "bob").stdout == "granted\n"
-        assert (status(bench)["mode"], try_open(bench, BOARD, "bob")) == ("kernel", EPERM)
-        with waiter(bench, "bob", "kv260") as next_one:
-            bench.run(f"umount {directory}")
-            assert next_one.wait() == 0
+    others_are_served(bench)
+    assert "Read-only file system" in failure(bench, "benchlease release kv260")[1]
+    bench.run("benchlease acquire arty --ttl 2s", "alice")
+    assert bench.run("benchlease run arty --timeout 30s -- echo granted", "bob").stdout == "granted\n"
+    assert (status(bench)["mode"], try_open(bench, BOARD, "bob")) == ("kernel", EPERM)
+    with waiter(bench, "bob", "kv260") as next_one:
+        bench.run(f"umount {directory}")
+        assert next_one.wait() == 0
     wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to open again")
 
 

@@ -114,6 +114,14 @@ def _kill(directory: str) -> None:
             os.kill(int(pid), SIGKILL)
 
 
+def _remove(directory: str) -> None:
+    """By descriptors, since the paths below it can be too long to use."""
+    for _, children, _, parent in os.fwalk(directory, topdown=False):
+        for name in children:
+            os.rmdir(name, dir_fd=parent)
+    os.rmdir(directory)
+
+
 def destroy(directory: str, seconds: float) -> bool:
     """Kill every process at or below a cgroup and remove it. False if some outlast the wait."""
     deadline = time.monotonic() + seconds
@@ -125,8 +133,7 @@ def destroy(directory: str, seconds: float) -> bool:
                 _kill(directory)
                 time.sleep(0.002)
             else:
-                for path in reversed(subtree(directory, sys.maxsize)):
-                    os.rmdir(path)
+                _remove(directory)
         except OSError as error:
             # Processes come and go, and systemd removes empty cgroups too.
             if error.errno not in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EBUSY):
