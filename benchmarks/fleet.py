@@ -7,7 +7,7 @@ from functools import partial
 
 from lab import Bench, LabError, playbooks, progress
 from lab.fleet import Fleet
-from lab.host import CHECKOUT, run
+from lab.host import COMMAND, run
 
 from .plays import OUR_ROLE, role
 from .timing import Comparison, medians
@@ -25,7 +25,7 @@ def _ssh_true(benches: list[Bench], option: str) -> None:
 
 
 def _benchlease(benches: list[Bench], verb: str, *words: str) -> None:
-    if "unreachable" in run(CHECKOUT / "bin/benchlease", verb, f"--host={','.join(b.name for b in benches)}", *words):
+    if "unreachable" in run(*COMMAND, verb, f"--host={','.join(b.name for b in benches)}", *words):
         raise LabError("a bench didn't answer")
 
 

@@ -50,7 +50,9 @@ def _slow_bench_of(item: pytest.Function) -> str:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Tests that share a bench go to one worker, and the slow benches' go first."""
+    """Tests that share a bench go to one worker, and the slow benches' go first. Those are all long."""
     items.sort(key=lambda item: _slow_bench_of(item) or "~")
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_slow_bench_of(item) or item.path.stem))
+        if _slow_bench_of(item):
+            item.add_marker(pytest.mark.long)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 LAB_SOURCE = Path(__file__).resolve().parent
 CHECKOUT = LAB_SOURCE.parent
+# The command on this machine, which may have no /usr/bin/python3.
+COMMAND = (sys.executable, "-IS", CHECKOUT / "bin/benchlease")
 CACHE = Path(os.environ.get("BENCHLEASE_LAB_CACHE", "/var/cache/benchlease-lab"))
 BENCHES = CACHE / "benches"
 

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-import pytest
 import yaml
 
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
@@ -87,7 +86,6 @@ def test_a_rogue_that_came_first_is_named_and_evicted(qemu_bench):
         qemu_bench.run("benchlease run cable2 -- true", "alice")  # Its dead descriptors don't count.
 
 
-@pytest.mark.long
 def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_udev(qemu_bench):
     with_ttys(qemu_bench)
     with shell(qemu_bench, "bob") as rogue:

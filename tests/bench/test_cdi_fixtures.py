@@ -8,6 +8,8 @@ import pytest
 from lab import playbooks
 from tests.cdi_cases import each_case
 
+pytestmark = pytest.mark.long
+
 PUBLIC_SPECS = Path(__file__).parents[3] / "shared/cdi-specs"
 
 

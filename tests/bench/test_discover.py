@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import pytest
 import yaml
 
 from lab import playbooks
@@ -48,7 +47,6 @@ def test_discover_changes_nothing_and_keeps_an_edited_draft(bare_bench, tmp_path
     )
 
 
-@pytest.mark.long
 def test_the_unedited_draft_gives_leases_on_both_cables(qemu_bench):
     host_vars = qemu_bench.directory / "host_vars"
     qemu_bench.run("benchlease confine teardown --remove")

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lab import playbooks
 from lab.fleet import Fleet
-from lab.host import CHECKOUT, wait_until
+from lab.host import COMMAND, wait_until
 from lab.probes import EPERM, OPENS, Shell, open_command, try_open
 from tests.leases import BOARD, lease_of, status, waiter
 
@@ -45,7 +45,7 @@ def environment(fleet, **more):
 
 def benchlease(fleet, *words, stdin="", **variables):
     options = {"env": environment(fleet, **variables), "input": stdin, "capture_output": True, "text": True}
-    done = subprocess.run([CHECKOUT / "bin/benchlease", *words], check=False, timeout=100, **options)
+    done = subprocess.run([*COMMAND, *words], check=False, timeout=100, **options)
     assert "Traceback" not in done.stderr
     done.stdout = done.stdout.removeprefix("noise")
     return done
@@ -53,7 +53,7 @@ def benchlease(fleet, *words, stdin="", **variables):
 
 @contextmanager
 def started(fleet, *words):
-    command = [CHECKOUT / "bin/benchlease", *words]
+    command = [*COMMAND, *words]
     with subprocess.Popen(command, env=environment(fleet), stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as process:
         try:
             yield process
@@ -113,7 +113,7 @@ def test_a_command_runs_once_with_its_own_words_input_and_status(fleet):
 
 def test_a_shell_gets_a_terminal(fleet):
     ours, theirs = pty.openpty()
-    command = [CHECKOUT / "bin/benchlease", "shell", "kv260"]
+    command = [*COMMAND, "shell", "kv260"]
     with subprocess.Popen(command, env=environment(fleet), stdin=theirs, stdout=theirs, stderr=theirs) as process:
         os.write(ours, b"test -t 0 && test $BENCHLEASE_TARGETS = kv260 && exit 7; exit 1\n")
         assert process.wait(60) == 7

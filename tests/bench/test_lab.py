@@ -83,9 +83,8 @@ def test_the_main_command_takes_an_inventory(bare_bench):
     assert "board" in bare_bench.run("benchlease status").stdout
 
 
-@pytest.mark.parametrize(
-    "scenario", [pytest.param(name, marks=() if name == "default" else pytest.mark.long) for name in SCENARIOS]
-)
+@pytest.mark.long
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_molecule(scenario):
     output = run("molecule", "test", "-s", scenario, env=os.environ | {"NO_COLOR": "1"})
     for step in ("check", "converge", "idempotence", "verify"):

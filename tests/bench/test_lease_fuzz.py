@@ -12,6 +12,8 @@ from plugins.module_utils._benchlease.cli.requests import ANSWERS
 from tests.faults import LONG
 from tests.leases import BOARD, lease_of
 
+pytestmark = pytest.mark.long
+
 PID = 987654321  # Stands for the process that asks.
 WORDS = ["", "kv260", "ARTY", "cable1", "zynqmp", "unit", "container", "login", "docker", "ssh", "0" * 32, "a" * 64]
 TEXT = st.sampled_from(WORDS) | st.text(st.characters(), max_size=210)

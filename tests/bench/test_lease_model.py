@@ -6,6 +6,7 @@ import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
@@ -14,6 +15,8 @@ from lab.host import wait_until
 from lab.probes import EPERM, Shell, open_command, shell
 from lab.releases import this_release
 from tests.faults import LONG
+
+pytestmark = pytest.mark.long
 
 NAMES = ("a", "b", "c")
 # No driver has these numbers, so this is what an open says once it has passed the guard.

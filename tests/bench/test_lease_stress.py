@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
+
 from lab import stress
 
 
+@pytest.mark.long
 def test_a_short_fight_has_no_fault():
     seen = stress.stress(f"stress-{os.getpid()}", leases=100, clients=12, seed=1)
     assert list(stress.faults(seen)) == []

@@ -36,7 +36,6 @@ def test_it_is_old_and_has_the_basic_guard(bench):
     assert (kernel[:5], python[:4], status(bench)["guard"]) == ("5.10.", "3.9.", "basic")
 
 
-@pytest.mark.long
 def test_a_real_reboot(qemu_bench):
     test_cables.test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands(qemu_bench)
 

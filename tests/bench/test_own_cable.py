@@ -57,7 +57,6 @@ def test_it_is_still_as_transparent_as_env(qemu_bench):
     assert (b"sees LAB0001\r" in said, b"flags him" in said) == (True, True), said
 
 
-@pytest.mark.long
 def test_openocd_in_a_sandbox_that_asks_for_a_cable_by_name(qemu_bench):
     with_ttys(qemu_bench)
     qemu_bench.run("lab-import-busybox; benchlease acquire cable1")

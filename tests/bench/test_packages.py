@@ -17,6 +17,8 @@ from plugins.module_utils._benchlease.version import VERSION
 from tests.leases import BOARD, RUN, SITE
 from tests.sandboxes import OUTSIDE_POLICY
 
+pytestmark = pytest.mark.long
+
 SHIPPED = ("CHANGELOG.md", "LICENSE", "README.md", "bin/", "bpf/", "docs/", "meta/", "playbooks/", "plugins/", "roles/")
 SANITY_IGNORES = "tests/sanity/"
 COLLECTION = "ansible_collections/benchlease/confine"

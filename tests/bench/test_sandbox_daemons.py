@@ -21,6 +21,8 @@ from tests.sandboxes import (
     sandbox,
 )
 
+pytestmark = pytest.mark.long
+
 PROBE = [*map(open_command, ("/dev/gpu0", OUTSIDE_POLICY, SUPERVISOR)), f"cat {LIBRARY}", "id -G"]
 CONFINED = [OPENS, EACCES, EACCES, "stand-in GPU library", "65534 44"]
 MAKE_CERTIFICATES = """mkdir /srv/tls; cd /srv/tls

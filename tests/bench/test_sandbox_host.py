@@ -8,6 +8,8 @@ import pytest
 from lab import LabError, playbooks
 from tests.sandboxes import lines, run
 
+pytestmark = pytest.mark.long
+
 CONFIG = "/etc/docker/daemon.json"
 SETTINGS = {"log-opts": {"max-size": "10m"}, "labels": ["site=zürich"], "features": {"buildkit": True}}
 BYSTANDER = "docker run -d --name bystander --network none --stop-timeout 0 lab/busybox sleep 1h"

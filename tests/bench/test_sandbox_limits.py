@@ -1,14 +1,11 @@
 """Limits on memory, processors and processes: enforced, or refused."""
 
-import pytest
-
 from lab.probes import EACCES, OPENS, open_command
 from tests.sandboxes import OUTSIDE_POLICY, lines, run
 
 LIMITS = {"memory": "64M", "cpus": 1.5, "pids_limit": 16}
 
 
-@pytest.mark.long
 def test_they_reach_the_kernel(qemu_bench):
     qemu_bench.run("lab-import-busybox")
     script = [

@@ -4,11 +4,15 @@ import json
 import subprocess
 from contextlib import contextmanager
 
+import pytest
+
 from lab import playbooks
 from lab.probes import OPENS, open_command, rogue_loop, shell
 from lab.releases import another_release, this_release
 from tests.faults import LONG, each_kill, make_killable
 from tests.leases import BOARD, RUN, SITE, status
+
+pytestmark = pytest.mark.long
 
 NO_SANDBOXES = ("-e", playbooks.SITE_VARS, "-e", '{"benchlease_sandboxes": []}')
 GUARDS_NAME = """import sys

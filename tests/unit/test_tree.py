@@ -10,7 +10,7 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from lab.host import run
+from lab.host import COMMAND, run
 from plugins.doc_fragments.common import ModuleDocFragment
 from plugins.module_utils._benchlease.lease import guard_program
 
@@ -50,7 +50,7 @@ def test_imports_point_down_and_never_to_ansible(path):
 
 def test_the_command_and_the_changelog_have_the_collections_version():
     version = yaml.safe_load((CHECKOUT / "galaxy.yml").read_text())["version"]
-    assert run(CHECKOUT / "bin/benchlease", "--version") == f"benchlease {version}\n", "run scripts/set-version.sh"
+    assert run(*COMMAND, "--version") == f"benchlease {version}\n", "run scripts/set-version.sh"
     assert re.findall(r"^## (.*)", (CHECKOUT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == version
 
 
