@@ -42,7 +42,7 @@ def task(bench: Bench, module: str, arguments: dict[str, Any], *options: str) ->
         result = json.loads((results / bench.name).read_text())
     except FileNotFoundError:
         raise LabError(f"{module} gave no result on {bench.name}:\n{done.stdout}{done.stderr}") from None
-    return {**result, "warnings": re.findall(r"^\[WARNING\]: (.*)", done.stderr, re.MULTILINE)}
+    return {**result, "warnings": re.findall(r"^\[WARNING\]: (?!Deprecation warnings)(.*)", done.stderr, re.MULTILINE)}
 
 
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:

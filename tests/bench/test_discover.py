@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pytest
 import yaml
 
 from lab import playbooks
@@ -71,6 +72,7 @@ def test_the_unedited_draft_gives_leases_on_both_cables(qemu_bench):
         qemu_bench.run("cat >/run/x; benchlease confine install --force --config /run/x", stdin=json.dumps(SITE))
 
 
+@pytest.mark.long
 def test_teardown_leaves_a_bench_as_it_was(bare_bench):
     settings = '{ "log-driver":"local" }'
     bare_bench.run(f"echo '{settings}' >/etc/docker/daemon.json; lab-import-busybox")

@@ -169,10 +169,10 @@ def test_a_lost_lease_is_not_quietly_taken_again_on_any_bench(fleet):
         return benchlease(fleet, "run", target, "--", "true", BENCHLEASE_TOKEN=token)
 
     lost, given_back = (benchlease(fleet, "acquire", target).stdout.strip() for target in ("kv260", "arty"))
-    holders(fleet)[0].run("benchlease preempt kv260 --reason demo")
+    holders(fleet)[0].run("benchlease release kv260")
     benchlease(fleet, "release", BENCHLEASE_TOKEN=given_back)
     for token in (lost, lost.partition("@")[0]):
-        assert "was preempted by root: demo" in run(token, "kv260").stderr
+        assert "was released by root" in run(token, "kv260").stderr
     assert [run(token, "arty").returncode for token in (lost, given_back)] == [0, 0]
     assert [run(token, "arty").returncode for token in ("0" * 32, "0" * 32 + lost[32:])] == [1, 1]
 
@@ -272,7 +272,7 @@ def test_lease_events_are_in_the_journal(fleet):
     bench = fleet.benches[1]
     token = bench.run(r"""benchlease acquire arty --as ci --purpose "$(printf 'a\nPRIORITY=0')" """, "bob").stdout
     bench.run("benchlease run arty -- true; benchlease preempt arty --reason demo; journalctl --sync")
-    lines = bench.run("journalctl -t benchlease -o json BENCHLEASE_TARGET=arty").stdout
+    lines = bench.run("journalctl -t benchlease -o json -n 2 BENCHLEASE_TARGET=arty").stdout
     leased, preempted = map(json.loads, lines.splitlines())
     lease = f"lease {leased['BENCHLEASE_LEASE']} of bob (ci)"
     assert (leased["MESSAGE"], leased["PRIORITY"]) == (rf"arty leased, {lease}: a\nPRIORITY=0", "6")

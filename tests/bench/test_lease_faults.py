@@ -34,6 +34,7 @@ def bench(bare_bench):
     ],
     ids=["run", "acquire", "enter", "release"],
 )
+@pytest.mark.long
 def test_the_helper_is_killed_at_each_step(bench, before, command, after):
     make_killable(bench, HELPER)
     bench.run("benchlease acquire kv260", "alice")

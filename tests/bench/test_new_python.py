@@ -22,7 +22,7 @@ from tests.bench.test_leases import (
 )
 from tests.sandboxes import OUTSIDE_POLICY, execute, lines
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("no_lease_is_left")]
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,7 @@ def test_a_helper_that_was_started_ahead_refuses_a_user_who_was_removed_since(le
     lease_bench.run("benchlease acquire kv260", "bob")
     with shell(lease_bench, "alice") as alice:
         alice.ask("benchlease run kv260 --wait -- touch ran >said 2>&1 & echo started")
-        alice.ask("until grep -q waiting said && [ $(pgrep -cxU root helper) -ge 3 ]; do sleep 0.05; done; echo ready")
+        alice.ask("until grep -q waiting said && [ $(pgrep -cxU root helper) -ge 4 ]; do sleep 0.05; done; echo ready")
         install(lease_bench, {"users": ["bob"]})
         lease_bench.run("benchlease release kv260", "bob")
         assert alice.ask("wait $!; echo $? $(ls ran 2>&-)") == "1"
