@@ -10,7 +10,7 @@ from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status
 from tests.sandboxes import IDLE, PODMAN, lines, run, sandbox
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("no_lease_is_left")]
 
 CONTROL = "/dev/lab/gpu0"
 GPUS = {f"gpu{n}": {"cdi": [f"lab.example/card={n}"], "tags": ["gpu"]} for n in (0, 1)}
