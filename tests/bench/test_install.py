@@ -12,6 +12,8 @@ from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from lab.releases import this_release
 from tests.leases import BOARD
 
+pytestmark = pytest.mark.long
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
 PLACES = "/etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* /run/cdi/*"

@@ -7,7 +7,7 @@ import pytest
 from lab.probes import EACCES, OPENS, open_command
 from tests.sandboxes import IDLE, OUTSIDE_POLICY, SUPERVISOR, add_spec, execute, image, lines, run, sandbox
 
-pytestmark = pytest.mark.usefixtures("nothing_is_left")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("nothing_is_left")]
 
 
 def test_even_root_inside_has_no_capability_and_cannot_reach_the_supervisor(bench):

@@ -23,7 +23,7 @@ from tests.sandboxes import (
     sandbox,
 )
 
-pytestmark = pytest.mark.usefixtures("nothing_is_left")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("nothing_is_left")]
 
 FAULTY = {"docker_host": "unix:///run/faulty.sock"}
 STATE = "docker inspect -f '{{.Id}} {{.State.Running}}' box"
