@@ -48,7 +48,7 @@ class Caller:
         return self.uid == os.geteuid() or self.is_among(config["admins"])  # Root, or the owner of the ledger.
 
     def may_lease(self, config: Config) -> bool:
-        return self.is_among(config["users"]) or self.is_admin(config)
+        return self.uid == os.geteuid() or self.is_among([*config["users"], *config["admins"]])
 
     def is_among(self, accounts: list[str]) -> bool:
         """By number, so that a name matches in each spelling that the bench's directory of users takes."""

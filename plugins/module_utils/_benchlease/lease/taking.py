@@ -43,11 +43,11 @@ def run(desk: Desk, wish: Wish, token: str) -> dict[str, object]:
     """Put the client into the token's lease if that has the targets, or else into a new one."""
     if wish["tag"] or (wish["targets"] and not token):
         return take(desk, wish)
-    lease = lease_to_enter(desk, token, wish["targets"])
+    lease = _lease_to_enter(desk, token, wish["targets"])
     return enter(desk, lease, desk.caller.own_ancestor(wish["pid"])) if lease else take(desk, wish)
 
 
-def lease_to_enter(desk: Desk, token: str, targets: list[str]) -> Lease | None:
+def _lease_to_enter(desk: Desk, token: str, targets: list[str]) -> Lease | None:
     """The token's lease, or None where `run TARGET` is to take a new one.
 
     Raises if the token is wrong, or its holder has lost these targets: someone else may have used them since.
@@ -67,7 +67,7 @@ def look_up(desk: Desk, token: str, targets: list[str]) -> dict[str, object]:
     """The same for a command on another machine, which may ask several benches."""
     if not (desk.ledger.ending_of(token=token) or any(lease.token == token for lease in desk.state.held)):
         return {"is_known": False, "receipt": None}
-    if lease := lease_to_enter(desk, token, targets):
+    if lease := _lease_to_enter(desk, token, targets):
         desk.refuse_unless_owner(lease, admins_too=False)
     return {"is_known": True, "receipt": lease and desk.receipt(lease)}
 

@@ -39,20 +39,20 @@ class Driver:
             except BenchleaseError as error:
                 self._leases.name_the_holder(error)
                 raise
-        held: list[dict[str, Any]] = []
-        self._tidy("giving leases back", lambda: held.extend(self._keep_only_needed_leases()))
+        held = self._tidy("giving leases back", self._keep_only_needed_leases) or []
         return {**result, "leases": held, "warnings": self._warnings}
 
     def _keep_only_needed_leases(self) -> list[dict[str, Any]]:
         has_leases = not self._check_mode and (self._options["lease"] is not None or "leased" in self._before)
         return self._leases.keep_only_for(daemon.find(self._client, self._name)) if has_leases else []
 
-    def _tidy(self, job: str, step: Callable[[], object]) -> None:
+    def _tidy(self, job: str, step: Callable[[], object]) -> object:
         """Run a step that comes after the outcome is known. Its failure is a warning, so that the outcome stands."""
         try:
-            step()
+            return step()
         except Exception as failure:
             self._warnings.append(without_secrets(f"{job} failed: {failure}"))
+            return None
 
     def _converge(self) -> dict[str, object]:
         if self._options["state"] == "absent":
