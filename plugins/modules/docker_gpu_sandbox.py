@@ -274,7 +274,7 @@ from ..module_utils._module import POLICY_OPTION, finish
 
 if TYPE_CHECKING:
     # Ansible ships only the files that import statements reach, and these are what runs in the container.
-    from ..module_utils._benchlease.sandbox import supervisor, visit  # noqa: F401
+    from ..module_utils._benchlease.sandbox.supervisor import start, visit  # noqa: F401
 
 MOUNT_OPTIONS = {
     "type": {"type": "str", "choices": ["bind", "volume", "tmpfs"], "default": "volume"},
@@ -329,7 +329,7 @@ ARGUMENT_SPEC = {
 
 def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
     # Imported here, so that a missing Docker SDK is an error with a hint.
-    from ..module_utils._benchlease.sandbox.driver import converge
+    from ..module_utils._benchlease.sandbox.driver.converge import converge
 
     return converge(options, check_mode)
 

@@ -105,7 +105,7 @@ ARGUMENT_SPEC = {
 
 def _execute(options: dict[str, Any]) -> dict[str, object]:
     # Imported here, so that a missing Docker SDK is an error with a hint.
-    from ..module_utils._benchlease.sandbox.execution import execute
+    from ..module_utils._benchlease.sandbox.driver.execution import execute
 
     return execute(options)
 

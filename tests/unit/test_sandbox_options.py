@@ -3,7 +3,8 @@
 import pytest
 
 from plugins.module_utils._benchlease.errors import BenchleaseError
-from plugins.module_utils._benchlease.sandbox import archive, options, plan
+from plugins.module_utils._benchlease.sandbox import archive, plan
+from plugins.module_utils._benchlease.sandbox.driver import options
 
 
 def mount(**given):

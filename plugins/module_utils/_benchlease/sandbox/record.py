@@ -74,4 +74,5 @@ class Sandbox:
             raise BenchleaseError("sandbox_stopped", f"{self.name} isn't running", "Start it, with `state: started`.")
         # The workload can read this process's arguments, but not its directory or its variables.
         directory = os.path.dirname(self.details["Path"])
-        return launch.command(".", "visit"), directory, {plan.VISIT_VARIABLE: json.dumps(visit)}
+        module = launch.visit_module(self.details["Args"])
+        return launch.command(".", module), directory, {plan.VISIT_VARIABLE: json.dumps(visit)}

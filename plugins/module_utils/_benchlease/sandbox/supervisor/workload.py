@@ -9,13 +9,13 @@ import stat
 import sys
 import warnings  # noqa: F401 - and so does os.execvpe
 
-from ..kernel import credentials, spawn
+from ...kernel import credentials, spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from ..errors import BenchleaseError
+    from ...errors import BenchleaseError
 
 REFUSED = 125
 

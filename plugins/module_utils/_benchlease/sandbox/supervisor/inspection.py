@@ -6,13 +6,13 @@ import errno
 import os
 import stat
 
-from ..cdi import paths
-from ..errors import BenchleaseError
-from ..kernel import libc, procfs
+from ...cdi import paths
+from ...errors import BenchleaseError
+from ...kernel import libc, procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..cdi.requirements import Need, Requirements
+    from ...cdi.requirements import Need, Requirements
 
 MOUNTINFO = "/proc/self/mountinfo"
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import BenchleaseError
-from ..undo import Undo
-from . import container, daemon, images, rules, volumes
+from ...errors import BenchleaseError
+from ...undo import Undo
+from .. import rules
+from ..record import Sandbox, missing, without_secrets
+from . import container, daemon, images, volumes
 from .leases import Leases
-from .record import Sandbox, missing, without_secrets
 from .request import Request
 
 

@@ -7,12 +7,12 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..errors import BenchleaseError
-from ..lease import config, engines
-from ..lease.client import Helper
+from ...errors import BenchleaseError
+from ...lease import config, engines
+from ...lease.client import Helper
 
 if TYPE_CHECKING:
-    from .record import Sandbox
+    from ..record import Sandbox
 
 
 def wish_of(given: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -13,8 +13,8 @@ from typing import Any
 from docker.errors import APIError, NotFound, create_api_error_from_http_exception
 from requests import HTTPError
 
-from ..cdi.paths import SUPERVISOR
-from . import archive
+from ...cdi.paths import SUPERVISOR
+from .. import archive
 
 STDOUT, STDERR = 1, 2
 MAX_OUTPUT_BYTES = 1 << 20
@@ -67,9 +67,8 @@ def log(client: Any, container: str, has_terminal: bool, since: float) -> Iterat
 
 def run_exec(client: Any, process: str) -> Iterator[tuple[int, bytes]]:
     """What it prints, with the stream. The SDK's own reader goes behind the buffer, and can lose the start."""
-    upgrade = {"Connection": "Upgrade", "Upgrade": "tcp"}
-    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, headers=upgrade)
-    yield from _frames(response.raw._fp.fp)  # After an upgrade, HTTP sees no body.
+    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False})
+    yield from _frames(response.raw)
     with suppress(BrokenPipeError):  # The SDK says goodbye to an ssh that may have gone.
         response.close()
 

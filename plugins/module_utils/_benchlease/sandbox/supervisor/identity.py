@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..errors import BenchleaseError
+from ...errors import BenchleaseError
 
 NOBODY = 65534
 MAX_ID = 2**31 - 1

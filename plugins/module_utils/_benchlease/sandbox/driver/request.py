@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any
 
-from ..cdi import names, paths
-from ..cdi.policy import Policy
-from ..errors import BenchleaseError
-from . import launch, leases, options
-from .plan import SEAL_VARIABLE, VERSION
-from .record import SUMMARY_LABEL
+from ...cdi import names, paths
+from ...cdi.policy import Policy
+from ...errors import BenchleaseError
+from .. import launch
+from ..plan import SEAL_VARIABLE, VERSION
+from ..record import SUMMARY_LABEL
+from . import leases, options
 
 if TYPE_CHECKING:
-    from .plan import Plan
+    from ..plan import Plan
 
 AS_GIVEN = ("user", "working_dir", "network_mode", "read_only", "restart_policy", "entrypoint", "interactive", "tty")
 # By option, the daemon's field and how many of its units make one of ours.

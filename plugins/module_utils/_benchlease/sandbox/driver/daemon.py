@@ -13,8 +13,8 @@ from docker.errors import APIError, DockerException, NotFound
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
-from ..errors import BenchleaseError
-from .record import Sandbox, checked_name, without_secrets
+from ...errors import BenchleaseError
+from ..record import Sandbox, checked_name, without_secrets
 
 CERTIFICATE_FILES = {"ca_path": "ca.pem", "client_cert": "cert.pem", "client_key": "key.pem"}
 # Docker reports the kernel's name for an architecture, and Podman Go's.

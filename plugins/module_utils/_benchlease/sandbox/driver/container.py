@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from docker.errors import APIError
 from requests import RequestException
 
-from ..cdi import paths
-from ..cdi.context import Context
-from ..errors import BenchleaseError
-from ..undo import Undo
-from . import daemon, launch, plan, transfer, volumes
-from .record import Sandbox, without_secrets
+from ...cdi import paths
+from ...cdi.context import Context
+from ...errors import BenchleaseError
+from ...undo import Undo
+from .. import launch, plan
+from ..record import Sandbox, without_secrets
+from . import daemon, transfer, volumes
 
 if TYPE_CHECKING:
     from .request import Request
@@ -40,7 +41,7 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
 
     with Undo() as undo:
         with volumes.runtime_provided(client, config["Image"]) as (volume, directory):
-            config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}", "supervisor")
+            config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}")
             config["HostConfig"]["Mounts"] += [
                 volumes.supervisors_mount(request.name),
                 volumes.runtime_mount(volume, runtime_path, read_only=True),

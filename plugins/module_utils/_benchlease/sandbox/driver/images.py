@@ -7,7 +7,7 @@ from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from ..errors import BenchleaseError
+from ...errors import BenchleaseError
 
 
 def obtain(client: Any, name: str, pull: str | bool, check_mode: bool) -> dict[str, Any] | None:

@@ -13,16 +13,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .. import sources
-from ..errors import BenchleaseError
-from .launch import ENVIRONMENT, PYTHON_OPTIONS
+from ... import sources
+from ...errors import BenchleaseError
+from ..launch import ENVIRONMENT, PYTHON_OPTIONS
 
 STDLIB = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}{'t' if 't' in sys.abiflags else ''}"
 # Imports all that the supervisor may, then lists the files that this took.
 SURVEY = """
 import sys
 sys.path += sys.argv[1:]
-import _benchlease.sandbox.supervisor, _benchlease.sandbox.visit, _benchlease.cdi.registry, difflib, json
+import _benchlease.sandbox.supervisor.start, _benchlease.sandbox.supervisor.visit
+import _benchlease.cdi.registry, difflib, json
 modules = [module for module in sys.modules.values() if getattr(module, "__file__", None)]
 json.dump({module.__spec__.name: module.__file__ for module in modules}, sys.stdout)
 """

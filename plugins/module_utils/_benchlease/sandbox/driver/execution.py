@@ -7,13 +7,13 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
-from ..cdi.paths import SUPERVISOR
-from ..errors import BenchleaseError
+from ...cdi.paths import SUPERVISOR
+from ...errors import BenchleaseError
+from ..record import missing
 from . import daemon, options, transfer
-from .record import missing
 
 if TYPE_CHECKING:
-    from .plan import Visit
+    from ..plan import Visit
 
 
 def execute(given: dict[str, Any]) -> dict[str, object]:

@@ -6,14 +6,14 @@ import errno
 import os
 import stat
 
-from ..cdi import paths
-from ..errors import BenchleaseError
-from .plan import RUN_DIRECTORIES
+from ...cdi import paths
+from ...errors import BenchleaseError
+from ..plan import RUN_DIRECTORIES
 from .ruleset import Opened, Ruleset
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .rules import Rule
+    from ..rules import Rule
 
 MAX_LINKS = 40
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import stat
 
-from ..cdi import paths
-from ..kernel import landlock as ll
-from .rules import Rule
+from ...cdi import paths
+from ...kernel import landlock as ll
+from ..rules import Rule
 
 READ = ll.ACCESS_FS_READ_FILE | ll.ACCESS_FS_READ_DIR | ll.ACCESS_FS_EXECUTE | ll.ACCESS_FS_RESOLVE_UNIX
 OVERWRITE = ll.ACCESS_FS_WRITE_FILE | ll.ACCESS_FS_TRUNCATE

@@ -6,17 +6,17 @@ import json
 import os
 import time
 
-from ..errors import BenchleaseError
-from ..kernel import procfs, spawn
-from ..kernel.descriptors import memfd_create
+from ...errors import BenchleaseError
+from ...kernel import procfs, spawn
+from ...kernel.descriptors import memfd_create
+from ..plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
 from . import grants, ruleset, workload
-from .plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .plan import Visit
+    from ..plan import Visit
 
 VERDICT_SECONDS = 30
 

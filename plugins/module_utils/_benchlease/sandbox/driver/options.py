@@ -9,10 +9,10 @@ from typing import Any
 from docker.utils import convert_port_bindings
 from docker.utils.ports import build_port_bindings
 
-from ..cdi import paths
-from ..errors import BenchleaseError
-from .plan import RUN_DIRECTORIES
-from .record import RUNTIME_VOLUME
+from ...cdi import paths
+from ...errors import BenchleaseError
+from ..plan import RUN_DIRECTORIES
+from ..record import RUNTIME_VOLUME
 
 # The daemon would copy the mode of the image's directory, which shuts out any user but root.
 TMPFS_MODE = "1777"

@@ -11,11 +11,12 @@ from typing import Any
 
 from docker.errors import APIError
 
-from ..cdi.paths import SUPERVISOR
-from ..undo import Undo
-from . import archive, transfer
-from .launch import PRIVATE
-from .record import RUNTIME_VOLUME
+from ...cdi.paths import SUPERVISOR
+from ...undo import Undo
+from .. import archive
+from ..launch import PRIVATE
+from ..record import RUNTIME_VOLUME
+from . import transfer
 
 RUNTIME_LABEL = "benchlease.confine.runtime"
 SANDBOX_LABEL = "benchlease.confine.supervisor-of"

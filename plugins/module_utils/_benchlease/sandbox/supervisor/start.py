@@ -5,20 +5,20 @@ from __future__ import annotations
 import os
 import sys
 
-from ..cdi import paths
-from ..cdi.context import Context
-from ..cdi.policy import Policy
-from ..cdi.requirements import Requirements
-from ..errors import BenchleaseError
-from ..kernel import landlock, procfs
+from ...cdi import paths
+from ...cdi.context import Context
+from ...cdi.policy import Policy
+from ...cdi.requirements import Requirements
+from ...errors import BenchleaseError
+from ...kernel import landlock, procfs
+from ..plan import CONTEXT, PLAN, SEAL_VARIABLE, VERDICT, sealed, unsealed
+from ..rules import rules_for
 from . import grants, inspection, workload
 from .identity import Identity
-from .plan import CONTEXT, PLAN, SEAL_VARIABLE, VERDICT, sealed, unsealed
-from .rules import rules_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .plan import Plan
+    from ..plan import Plan
 
 
 class Verdict:
@@ -88,7 +88,7 @@ def _supervise(plan: Plan, mounts: inspection.Mounts, command: list[str], verdic
 
 
 def _resolve(policy: Policy, mounts: inspection.Mounts) -> Requirements:
-    from ..cdi.registry import Registry  # A sandbox without devices needn't wait for yaml.
+    from ...cdi.registry import Registry  # A sandbox without devices needn't wait for yaml.
 
     context = Context.load(CONTEXT)
     for directory in context.spec_dirs:

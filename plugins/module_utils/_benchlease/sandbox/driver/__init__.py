@@ -1,0 +1,1 @@
+"""What runs on the task's host, and talks to Docker."""

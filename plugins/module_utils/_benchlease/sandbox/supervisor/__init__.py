@@ -1,0 +1,1 @@
+"""What runs inside the container: identity, rules and Landlock. It never imports the driver."""
