@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 SOURCE = Path(__file__).resolve().with_name("guard.c")
-GENERATED = SOURCE.parent.parent / "plugins/module_utils/_benchlease/lease/guard_program.py"
+GENERATED = SOURCE.parent.parent / "plugins/module_utils/_benchlease/guard/program.py"
 LD_IMM64 = 0x18
 CALL = 0x85
 BPF_PSEUDO_MAP_FD = 1

@@ -4,10 +4,10 @@ import os
 import signal
 from pathlib import Path
 
+from plugins.module_utils._benchlease.config.settings import checked_config
 from plugins.module_utils._benchlease.errors import BenchleaseError
-from plugins.module_utils._benchlease.install.settings import checked_config
+from plugins.module_utils._benchlease.guard.links import Guard
 from plugins.module_utils._benchlease.kernel import cgroup, landlock
-from plugins.module_utils._benchlease.lease import guard
 
 from .bench import Bench
 from .host import LAB_SOURCE, prepare_cache, wait_until
@@ -23,7 +23,7 @@ def missing_kernel_feature() -> str | None:
         return "Landlock"
     try:
         cgroup.mount_point()
-        guard.Guard.load(checked_config({})).close()  # Loaded, never attached.
+        Guard.load(checked_config({})).close()  # Loaded, never attached.
     except OSError, BenchleaseError:
         return "BPF for cgroup v2"
     return None

@@ -27,9 +27,9 @@ def another_release(bench: Bench) -> str:
     """Its helper has other code, and its guard another name and a larger map."""
     command = this_release(bench, "/srv/other")
     bench.run(r"""set -e; cd /srv/other/plugins/module_utils/_benchlease
-        echo '# Another release' >>cli/helper.py
-        sed -i 's/^SOURCE_SHA256 = "/&x/; /"denials": /s/1024/2048/' lease/guard_program.py
-        grep -q 2048 lease/guard_program.py""")
+        echo '# Another release' >>helper.py
+        sed -i 's/^SOURCE_SHA256 = "/&x/; /"denials": /s/1024/2048/' guard/program.py
+        grep -q 2048 guard/program.py""")
     return command
 
 

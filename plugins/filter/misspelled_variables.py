@@ -40,7 +40,7 @@ _value:
   elements: str
 """
 
-from ..module_utils._benchlease.install import spelling
+from ..module_utils._benchlease.config import spelling
 
 
 def misspelled_variables(names: list[str], prefix: str, variables: list[str]) -> list[str]:

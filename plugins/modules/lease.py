@@ -156,7 +156,7 @@ released:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._benchlease.cli.tasks import converge_lease
+from ..module_utils._benchlease.cli.lease_module import converge_lease
 from ..module_utils._module import finish
 
 ARGUMENT_SPEC = {

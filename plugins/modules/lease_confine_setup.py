@@ -109,13 +109,14 @@ from typing import TYPE_CHECKING
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._benchlease.config.settings import DEFAULTS, STATES
 from ..module_utils._benchlease.install.converge import converge
-from ..module_utils._benchlease.install.settings import DEFAULTS, STATES
 from ..module_utils._module import finish
 
 if TYPE_CHECKING:
     # Ansible ships only the files that import statements reach, and these are what gets installed.
-    from ..module_utils._benchlease.cli import command, helper  # noqa: F401
+    from ..module_utils._benchlease.cli import command  # noqa: F401
+    from ..module_utils._benchlease.keeper import main as keeper  # noqa: F401
 
 # The elements are raw, so that they get the same checks as in a file for `benchlease confine install`.
 ARGUMENT_SPEC = {

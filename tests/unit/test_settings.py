@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._benchlease.cli.arguments import parse
 from plugins.module_utils._benchlease.cli.verbs import VERBS
 from plugins.module_utils._benchlease.errors import BenchleaseError
-from plugins.module_utils._benchlease.install.settings import checked_config, unknown_accounts
+from plugins.module_utils._benchlease.config.settings import checked_config, unknown_accounts
 
 
 def config(targets=None, users=()):

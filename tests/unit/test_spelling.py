@@ -3,7 +3,7 @@
 import pytest
 
 from plugins.filter.misspelled_variables import misspelled_variables
-from plugins.module_utils._benchlease.install.settings import DEFAULTS
+from plugins.module_utils._benchlease.config.settings import DEFAULTS
 
 PREFIX = "lease_confine_"
 VARIABLES = [PREFIX + option for option in DEFAULTS]

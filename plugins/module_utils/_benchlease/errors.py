@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+
+CANNOT_RUN = {"command_not_found": 127, "command_not_executable": 126}  # As a shell's statuses.
+EXIT_STATUS = {**dict.fromkeys(("busy", "timeout", "device_in_use", "queue_full"), 75), "usage": 2, **CANNOT_RUN}
 JOINERS = "\u200c\u200d"
 # Python calls these unprintable, but Persian, French, Japanese and emoji are written with them.
 ORDINARY = JOINERS + "\xa0\u202f\u3000"
@@ -23,11 +27,26 @@ class BenchleaseError(Exception):
         self.msg = msg
         self.hint = hint
 
+    def copy(self) -> BenchleaseError:
+        """For raising a stored error, whose traceback would grow with each raise."""
+        return BenchleaseError(self.code, self.msg, self.hint)
+
     def as_dict(self) -> dict[str, str]:
         return {"code": self.code, "msg": self.msg, "hint": self.hint}
 
     def as_lines(self) -> str:
         return f"benchlease: {printable(self.msg)} [{self.code}]\nbenchlease: {printable(self.hint)}\n"
+
+    def report(self, as_json: bool = False) -> int:
+        """Tell the user of the command. Returns its exit status."""
+        if as_json:
+            import json
+
+            sys.stdout.write(json.dumps(self.as_dict(), indent=2) + "\n")
+            sys.stdout.flush()
+        else:
+            sys.stderr.write(self.as_lines())
+        return EXIT_STATUS.get(self.code, 1)
 
     @classmethod
     def of(cls, error: Exception, cause: BenchleaseError | None = None) -> BenchleaseError:

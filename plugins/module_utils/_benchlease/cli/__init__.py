@@ -1,1 +1,1 @@
-"""The user's command and the root helper."""
+"""The user's command: its arguments, a file for each group of verbs, and its output."""

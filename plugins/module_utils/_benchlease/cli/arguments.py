@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 
+from .. import durations
 from ..errors import BenchleaseError
-from ..lease import durations
+from ..protocol import requests
 from ..version import VERSION
 from . import output
 from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by
@@ -90,12 +91,12 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
 
 
 def _check_wish(parser: _Parser, options: argparse.Namespace) -> None:
-    if options.tag and options.targets:
-        parser.error("give either targets or --tag")
-    if options.count != 1 and not options.tag:
-        parser.error("--count goes with --tag")
-    if options.verb == "acquire" and not (options.tag or options.targets):
-        parser.error("name a target, or give --tag")
+    options.wait = options.wait or bool(options.timeout)
+    kind = requests.Acquire if options.verb == "acquire" else requests.Run
+    try:
+        kind(targets=options.targets, tag=options.tag, count=options.count)
+    except BenchleaseError as error:
+        parser.error(error.msg)
 
 
 def _explain_verbs(words: list[str]) -> NoReturn:

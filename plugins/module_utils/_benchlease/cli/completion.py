@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..lease import config, locations
+from ..config import locations, stored
 from . import output
 from .verbs import ARGUMENTS, EVERYWHERE, FORMATS, VERBS, named_by
 
@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from ..lease.client import Helper
+    from ..client.connection import Connection
     from .verbs import Actions
 
 
@@ -24,7 +24,7 @@ def candidates(words: list[str], current: str) -> list[str]:
         return [verb[len(words)] for verb in verbs if verb[: len(words)] == words and len(verb) > len(words)]
     if "--" in words:
         return []
-    takes, targets = (*VERBS[name].takes, *EVERYWHERE), config.targets_in(locations.in_use())
+    takes, targets = (*VERBS[name].takes, *EVERYWHERE), stored.targets_in(locations.in_use())
     if words[-1] == "--tag":
         return [tag for target in targets.values() for tag in target["tags"]]
     if words[-1] == "--format":
@@ -46,7 +46,7 @@ def complete() -> int:
     return 0
 
 
-def _set_up(options: Namespace, _: Helper) -> None:
+def _set_up(options: Namespace, _: Connection) -> None:
     from ..install.manifest import COMPLETION_TEXT
 
     for_zsh = '[ -z "$ZSH_VERSION" ] || { autoload -U bashcompinit; bashcompinit; }'

@@ -8,7 +8,6 @@ import sys
 
 from .. import libraries
 from ..errors import JOINERS, BenchleaseError, printable
-from ..kernel import spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from ..lease.client import Reply
+    from ..protocol import replies
 
-EXIT_STATUS = {**dict.fromkeys(("busy", "timeout", "device_in_use", "queue_full"), 75), "usage": 2, **spawn.EXIT_STATUS}
 BOLD, RED, GREEN, YELLOW = 1, 31, 32, 33
 STATE_COLOURS = {
     **dict.fromkeys(("free", "ok"), GREEN),
@@ -68,14 +66,6 @@ def result(options: Namespace, value: Any, as_text: Callable[[Any], object]) -> 
     emit(printable(value) if isinstance(value, str) else json.dumps(value, indent=2))
 
 
-def fail(error: BenchleaseError, as_json: bool) -> int:
-    if as_json:
-        emit(json.dumps(error.as_dict(), indent=2))
-    else:
-        sys.stderr.write(error.as_lines())
-    return EXIT_STATUS.get(error.code, 1)
-
-
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
@@ -105,19 +95,28 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[object]], has_colour:
     return [line.rstrip() for line in lines]
 
 
-def mode_line(reply: Reply) -> str:
+def mode_line(reply: replies.Mode) -> str:
     if reply["mode"] == "advisory":
         return f"mode: advisory (nothing stops others; {reply['reason']})"
     limit = "" if reply["reason"].endswith("the cgroup root") else f"; {reply['reason']}"
     return f"mode: kernel (others get EPERM{limit})"
 
 
-def note_evictions(receipt: Reply) -> None:
-    for opener in receipt.get("evicted", ()):
+def note_evictions(receipt: replies.Receipt) -> None:
+    for opener in receipt["evicted"]:
         note(f"evicted: {opener.replace(' has ', ' had ', 1)} open")
 
 
-def note_tip(reply: Reply) -> None:
+def note_receipt(receipt: replies.Receipt) -> None:
+    note_evictions(receipt)
+    place = f" on {receipt['host']}" if "host" in receipt else ""
+    note(f"holding {', '.join(receipt['lease']['targets'])}{place}; {mode_line(receipt)}")
+    for thing in receipt["absent"]:
+        note(f"{thing} isn't there now, so it isn't guarded yet")
+    note_tip(receipt)
+
+
+def note_tip(reply: replies.Mode) -> None:
     if reply["mode"] == "advisory" and not is_set("BENCHLEASE_NO_HINT"):
         note(TIP)
 

@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from ..lease.client import Helper
+    from ..client.connection import Connection
     from .verbs import Actions
 
 ACCESS_WORDS = {
@@ -37,8 +37,7 @@ class Engine:
             raise BenchleaseError("missing_dependency", "there is no docker or podman on PATH", "Install either.")
 
     def ask(self, *words: str, variables: dict[str, str] | None = None) -> bytes:
-        process = spawn.Process([self._program, *words], {**os.environ, **(variables or {})})
-        status, answer, errors = process.communicate()
+        status, answer, errors = spawn.output_of([self._program, *words], {**os.environ, **(variables or {})})
         if status:
             message = record.without_secrets(f"{self._program} {words[0]} failed: {errors}")
             raise BenchleaseError("docker_error", message, "You need to be allowed to use the sandbox's daemon.")
@@ -78,7 +77,7 @@ def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tupl
     return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
 
 
-def _exec(options: Namespace, _: Helper) -> None:
+def _exec(options: Namespace, _: Connection) -> None:
     has_terminal = not options.no_tty and os.isatty(0) and os.isatty(1)
     environment = {}
     for name, has_value, value in (entry.partition("=") for entry in ["TERM"] * has_terminal + options.env):
@@ -91,7 +90,7 @@ def _exec(options: Namespace, _: Helper) -> None:
     engine.become(*_exec_words(engine.find(options.name), visit, "--interactive", *["--tty"] * has_terminal))
 
 
-def _why(options: Namespace, _: Helper) -> int:
+def _why(options: Namespace, _: Connection) -> int:
     engine = Engine()
     sandbox = engine.find(options.name)
     sandbox.refuse_other_version()

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import os
 
+from ..client import tables
 from ..errors import BenchleaseError
-from ..lease import rows
+from ..protocol import requests
 from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from ..lease.client import Helper, Reply
+    from ..client.connection import Connection
+    from ..fleet.overview import Overview
+    from ..protocol import replies
     from .verbs import Actions
 
 
-def _say_bench(reply: Reply) -> None:
+def _say_bench(reply: replies.Status) -> None:
     output.say(output.mode_line(reply))
-    output.table(rows.TARGET_COLUMNS, list(map(rows.target_row, reply["targets"])))
+    output.table(tables.TARGET_COLUMNS, list(map(tables.target_row, reply["targets"])))
     if reply["queue"]:
         output.say("")
-        output.table(rows.QUEUE_COLUMNS, rows.queue_rows(reply["queue"]))
+        output.table(tables.QUEUE_COLUMNS, tables.queue_rows(reply["queue"]))
     output.note_tip(reply)
 
 
-def _say_benches(style: str, benches: list[Reply]) -> None:
+def _say_benches(style: str, benches: list[Overview]) -> None:
     if style == "html":
         from ..fleet.page import as_html
 
@@ -40,14 +43,14 @@ def _say_benches(style: str, benches: list[Reply]) -> None:
         output.table(overview.COLUMNS, overview.all_rows(benches))
 
 
-def _question(options: Namespace) -> str:
+def _question(options: Namespace, targets: list[str]) -> requests.Request[replies.Status]:
     if options.json and options.format != "table":
         raise BenchleaseError("usage", f"--format {options.format} isn't JSON", "Leave out --format, or --json.")
-    return "why" if options.format == "html" else "status"  # With the denials.
+    return (requests.Why if options.format == "html" else requests.Status)(targets=targets)  # The page has denials.
 
 
-def _status(options: Namespace, helper: Helper) -> None:
-    reply = helper.ask(_question(options), targets=options.targets)
+def _status(options: Namespace, keeper: Connection) -> None:
+    reply = keeper.ask(_question(options, options.targets))
     if options.format == "table":
         output.result(options, reply, _say_bench)
     else:
@@ -57,9 +60,10 @@ def _status(options: Namespace, helper: Helper) -> None:
 
 
 def of_fleet(options: Namespace, hosts: list[str]) -> int:
-    from ..fleet import overview, remote
+    from ..client import remote
+    from ..fleet import overview
 
-    question, connections = _question(options), list(map(remote.RemoteBench, hosts))
+    question, connections = _question(options, []), list(map(remote.RemoteBench, hosts))
     try:
         answers = dict(remote.ask_all(connections, question))
     finally:

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from ..lease.client import Helper
+    from ..client.connection import Connection
 
-    Actions = dict[str, Callable[[Namespace, Helper], int | None]]
+    Actions = dict[str, Callable[[Namespace, Connection], int | None]]
 
 
 class Verb:
@@ -74,29 +74,29 @@ _TAKING = "[targets] --tag --count --purpose --as --wait --timeout --priority --
 
 VERBS = {
     "run": Verb(
-        "leasing",
+        "run",
         "run a command while holding targets, or inside the token's lease",
         f"{_TAKING} --admit-login",
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
         "run --tag zynqmp --host bench1,bench2 --wait -- make test",
     ),
-    "shell": Verb("leasing", "the same with your shell", f"{_TAKING} --admit-login", "shell kv260 --wait"),
+    "shell": Verb("run", "the same with your shell", f"{_TAKING} --admit-login", "shell kv260 --wait"),
     "acquire": Verb(
-        "leasing",
+        "leases",
         "hold targets for a time, and print the lease's token",
         f"{_TAKING} --ttl",
         "acquire kv260 --ttl 2h --token-file ~/kv260.token",
     ),
-    "renew": Verb("leasing", "hold them for longer", "[targets] --ttl --token-file --host", "renew kv260 --ttl 90m"),
+    "renew": Verb("leases", "hold them for longer", "[targets] --ttl --token-file --host", "renew kv260 --ttl 90m"),
     "release": Verb(
-        "leasing", "end the token's lease, or those on targets", "[targets] --token-file --host", "release kv260"
+        "leases", "end the token's lease, or those on targets", "[targets] --token-file --host", "release kv260"
     ),
     "env": Verb(
-        "leasing", "print the variables that name a lease's hardware", "[targets] --token-file --host", "env kv260"
+        "leases", "print the variables that name a lease's hardware", "[targets] --token-file --host", "env kv260"
     ),
     "admit": Verb(
-        "leasing",
+        "leases",
         "let a container, a service or this login into your lease",
         "[targets] --container --unit --login --token-file",
         "admit kv260 --container ci-job",
@@ -109,16 +109,16 @@ VERBS = {
         "status --host bench1,bench2",
         "status --query \"targets[?state=='free'].name\"",
     ),
-    "why": Verb("diagnosing", "explain why a device won't open", "[targets] --host", "why", "why kv260"),
-    "conflicts": Verb("looking", "show who has a target's devices open", "[targets] --host", "conflicts kv260"),
-    "log": Verb("looking", "show what has happened", "[targets] --by --limit --host", "log kv260 --limit 100"),
-    "cables": Verb("looking", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
-    "doctor": Verb("diagnosing", "check what leases depend on", "", "doctor"),
-    "preempt": Verb("leasing", "end others' leases (admins)", "targets --reason --host", "preempt kv260 --reason demo"),
+    "why": Verb("diagnosis", "explain why a device won't open", "[targets] --host", "why", "why kv260"),
+    "conflicts": Verb("lists", "show who has a target's devices open", "[targets] --host", "conflicts kv260"),
+    "log": Verb("lists", "show what has happened", "[targets] --by --limit --host", "log kv260 --limit 100"),
+    "cables": Verb("lists", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
+    "doctor": Verb("diagnosis", "check what leases depend on", "", "doctor"),
+    "preempt": Verb("leases", "end others' leases (admins)", "targets --reason --host", "preempt kv260 --reason demo"),
     "drain": Verb(
-        "leasing", "grant no new leases (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
+        "leases", "grant no new leases (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
     ),
-    "resume": Verb("leasing", "undo a drain (admins)", "targets --host", "resume kv260"),
+    "resume": Verb("leases", "undo a drain (admins)", "targets --host", "resume kv260"),
     "confine install": Verb(
         "confine",
         "set up this bench without Ansible",

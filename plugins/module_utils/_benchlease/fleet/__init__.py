@@ -1,1 +1,1 @@
-"""Several benches at once, over plain ssh. Each stays the authority on its own hardware."""
+"""Several benches at once. Each stays the authority on its own hardware."""

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import time
 
+from ..client import hosts, remote
+from ..client.remote import RemoteBench
 from ..errors import BenchleaseError
-from ..lease import durations
-from . import hosts, remote
-from .remote import RemoteBench
+from ..protocol import errors, requests
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
-    from ..lease.client import Reply
+    from ..protocol import replies
+
+    Taken = tuple[RemoteBench, replies.Receipt]
 
 MOST_NAMED = 10
 # Of a refusal, the lowest being the most hopeful.
@@ -24,8 +25,7 @@ HOPE = {"busy": -2, "device_in_use": -1, "queue_full": -1, "unreachable": 1, "no
 class Choice:
     """`tell` gets a line whenever someone else is waited for."""
 
-    def __init__(self, verb: str, wish: dict[str, Any], timeout: int | None, tell: Callable[[str], object]) -> None:
-        self._verb = verb
+    def __init__(self, wish: requests.Wish[replies.Turn], timeout: int | None, tell: Callable[[str], object]) -> None:
         self._wish = wish
         self._timeout = timeout
         self._deadline = time.monotonic() + (timeout or float("inf"))
@@ -33,19 +33,18 @@ class Choice:
         self._open: list[RemoteBench] = []
         self._refusals: dict[str, BenchleaseError] = {}
 
-    def obtain(self, names: list[str]) -> tuple[RemoteBench, Reply]:
+    def obtain(self, names: list[str]) -> Taken:
         """The lease of a `run` lasts until that bench is closed."""
-        if self._wish["preempt"]:
+        if self._wish.preempt:
             hosts.only(names, "preempting")
         found = None
         try:
             while names and not found:
                 self._open = list(map(RemoteBench, names))
                 found, names = self._take_at_once(), []
-                if not found and (self._wish["wait"] or self._timeout) and (turn := self._queue()):
-                    bench, lease_id = turn
-                    self._close(but=bench)
-                    found = self._take(bench, "claim", lease=lease_id, evict=self._wish["evict"])
+                if not found and self._wish.wait and (turn := self._queue()):
+                    self._close(but=turn[0])
+                    found = self._take(*turn)
                     names = self._busy()  # In case the turn has come to nothing.
                 self._close(but=found and found[0])
         except BaseException:
@@ -62,40 +61,37 @@ class Choice:
     def _busy(self) -> list[str]:
         return [host for host, refusal in self._refusals.items() if refusal.code == "busy"]
 
-    def _take(self, bench: RemoteBench, verb: str, **fields: object) -> tuple[RemoteBench, Reply] | None:
+    def _take(self, bench: RemoteBench, turn: replies.Turn | None = None) -> Taken | None:
+        """Claim a turn, or without one, ask for a lease that is free now."""
         bench.may_hold = True
         try:
-            return bench, bench.ask(verb, **fields)
+            turn = turn or bench.ask(type(self._wish)(**{**vars(self._wish), "wait": False}))
+            return bench, bench.ask(requests.Claim(lease=turn["lease"], evict=self._wish.evict))
         except BenchleaseError as error:
-            if error.code in ("unreachable", "helper_killed"):  # It may hold the lease, so no other is asked.
+            if error.code in ("unreachable", "keeper_failed"):  # It may hold the lease, so no other is asked.
                 raise
             self._refusals[bench.host] = error
             return None
 
-    def _take_at_once(self) -> tuple[RemoteBench, Reply] | None:
-        for bench, answer in remote.ask_all(self._open, "consider", **self._wish):
+    def _take_at_once(self) -> Taken | None:
+        for bench, answer in remote.ask_all(self._open, requests.Consider(**vars(self._wish))):
             if isinstance(answer, BenchleaseError):
                 self._refusals[bench.host] = answer
-            elif found := self._take(bench, self._verb, **{**self._wish, "wait": False}):
+            elif found := self._take(bench):
                 return found
         return None
 
-    def _queue(self) -> tuple[RemoteBench, int] | None:
-        """On every busy bench, so that it is overtaken on none. Returns where its turn has come, and as which lease."""
+    def _queue(self) -> tuple[RemoteBench, replies.Turn] | None:
+        """On every busy bench, so that it is overtaken on none. Returns where its turn has come first."""
         queued = [bench for bench in self._open if bench.host in self._busy()]
         for bench in queued:
             bench.may_hold = True
-            bench.send(self._verb, **{**self._wish, "wait": True, "defer": True})
-        for bench, reply in remote.replies(queued, self._deadline):
-            if isinstance(reply, BenchleaseError):
-                self._refusals[bench.host] = reply
-            elif "news" in reply:
-                self._tell(f"{bench.host}: {reply['news']}")
-            else:
-                return bench, reply["turn"]
+        for bench, reply in remote.replies(queued, self._wish, self._deadline, self._tell):
+            if not isinstance(reply, BenchleaseError):
+                return bench, reply
+            self._refusals[bench.host] = reply
         if self._busy() and time.monotonic() >= self._deadline:
-            message = f"waited {durations.as_text(self._timeout or 0)}, and {self._refusal().msg}"
-            raise BenchleaseError("timeout", message, "Wait for longer, or ask a holder. See: benchlease status")
+            raise errors.timeout(self._timeout or 0, self._refusal().msg)
         return None
 
     def _refusal(self) -> BenchleaseError:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import time
 from calendar import timegm
 
+from ..client.tables import STATES
+from ..durations import TIME_FORMAT
 from ..errors import printable
-from ..lease.report import STATES, TIME_FORMAT
 from .overview import waiting_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ..lease.client import Reply
+    from .overview import Overview
 
 GAUGES = {
     "up": "Whether the bench answered.",
@@ -27,28 +28,29 @@ GAUGES = {
 }
 
 
-def _samples(bench: Reply) -> Iterator[tuple[str, dict[str, str], int]]:
+def _samples(bench: Overview) -> Iterator[tuple[str, dict[str, str], int]]:
     yield "up", {}, not bench["error"]
     if not bench["error"]:
         yield "guard_attached", {}, bench["mode"] == "kernel"
         yield "queued_requests", {}, len(bench["queue"])
     waiting = waiting_for(bench)
     for target in bench["targets"]:
-        labels, lease = {"target": target["name"]}, target["lease"] or {}
+        labels, lease = {"target": target["name"]}, target["lease"]
         for state in STATES:
             yield "target_state", {**labels, "state": state}, target["state"] == state
         yield "target_present", labels, not target["absent"]
         yield "target_queued_requests", labels, waiting[target["name"]]
-        for gauge, field in (("lease_start_time_seconds", "started"), ("lease_expiry_time_seconds", "expires")):
-            if lease.get(field):
-                yield gauge, {**labels, "user": lease["user"]}, timegm(time.strptime(lease[field], TIME_FORMAT))
+        for edge, when in (("start", lease["started"]), ("expiry", lease["expires"])) if lease else ():
+            if lease and when:
+                seconds = timegm(time.strptime(when, TIME_FORMAT))
+                yield f"lease_{edge}_time_seconds", {**labels, "user": lease["user"]}, seconds
 
 
 def _quoted(text: str) -> str:
     return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def as_text(benches: list[Reply]) -> str:
+def as_text(benches: list[Overview]) -> str:
     families = {
         name: [f"# HELP benchlease_{name} {GAUGES[name]}", f"# TYPE benchlease_{name} gauge"] for name in GAUGES
     }

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+from ..client.tables import TARGET_COLUMNS, target_row
 from ..errors import BenchleaseError
-from ..lease.rows import TARGET_COLUMNS, target_row
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..lease.client import Reply
+    from typing import Any, TypedDict
+
+    from ..protocol import replies
+
+    class _Answered(TypedDict, total=False):
+        reason: str
+        denials: list[replies.Denial]
+
+    class Overview(_Answered):
+        host: str
+        error: dict[str, str] | None
+        mode: str | None
+        targets: list[replies.Target]
+        queue: list[replies.Waiter]
+
 
 COLUMNS = ("BENCH", "MODE", *TARGET_COLUMNS[:-1], "WAITING", TARGET_COLUMNS[-1])
 
 
-def entry(host: str, answer: Reply | BenchleaseError) -> Reply:
+def entry(host: str, answer: replies.Status | BenchleaseError) -> Overview:
     if isinstance(answer, BenchleaseError):
         return {"host": host, "error": answer.as_dict(), "mode": None, "targets": [], "queue": []}
-    return {"host": host, "error": None, **answer}
+    return {"host": host, "error": None, **answer}  # type: ignore[typeddict-unknown-key]
 
 
-def of_tasks(results: dict[str, Reply]) -> list[Reply]:
+def of_tasks(results: dict[str, Any]) -> list[Overview]:
     """From each host's result of `lease_info`."""
     benches = []
     for host, result in results.items():
-        answer: Reply | BenchleaseError = result
+        answer: replies.Status | BenchleaseError = result
         if not result.get("mode"):
             code = "unreachable" if result.get("unreachable") else result.get("cause", "system_error")
             cause = (result.get("reason") or result.get("msg") or "no answer").strip().splitlines()[-1]
@@ -31,7 +45,7 @@ def of_tasks(results: dict[str, Reply]) -> list[Reply]:
     return benches
 
 
-def narrowed(benches: list[Reply], targets: list[str]) -> list[Reply]:
+def narrowed(benches: list[Overview], targets: list[str]) -> list[Overview]:
     """To the targets of these names, on the benches that have them or can't say."""
     wanted = {name.lower() for name in targets}
     known = {target["name"].lower() for bench in benches for target in bench["targets"]}
@@ -44,7 +58,7 @@ def narrowed(benches: list[Reply], targets: list[str]) -> list[Reply]:
     return [bench for bench in benches if not wanted or bench["targets"] or bench["error"]]
 
 
-def trouble(bench: Reply) -> tuple[str, str] | None:
+def trouble(bench: Overview) -> tuple[str, str] | None:
     """A word for what is wrong with the bench, and the cause."""
     if error := bench["error"]:
         word = {"unreachable": "unreachable", "not_installed": "unguarded"}.get(error["code"], "failed")
@@ -52,7 +66,7 @@ def trouble(bench: Reply) -> tuple[str, str] | None:
     return None if bench["mode"] == "kernel" else ("unguarded", bench["reason"])
 
 
-def waiting_for(bench: Reply) -> dict[str, int]:
+def waiting_for(bench: Overview) -> dict[str, int]:
     """By target."""
     counts = {target["name"]: 0 for target in bench["targets"]}
     for name in (name for waiter in bench["queue"] for name in waiter["targets"] if name in counts):
@@ -60,7 +74,7 @@ def waiting_for(bench: Reply) -> dict[str, int]:
     return counts
 
 
-def rows(bench: Reply) -> list[list[object]]:
+def rows(bench: Overview) -> list[list[object]]:
     if not bench["targets"]:
         word, cause = trouble(bench) or ("", "no targets")
         return [[bench["host"], bench["mode"], "", word, "", "", "", cause]]
@@ -71,5 +85,5 @@ def rows(bench: Reply) -> list[list[object]]:
     ]
 
 
-def all_rows(benches: list[Reply]) -> list[list[object]]:
+def all_rows(benches: list[Overview]) -> list[list[object]]:
     return [row for bench in benches for row in rows(bench)]

@@ -5,15 +5,17 @@ from __future__ import annotations
 import html
 import time
 
+from ..client import tables
+from ..durations import timestamp
 from ..errors import printable
-from ..lease import report, rows
 from . import overview
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..lease.client import Reply
+    from ..protocol.replies import Denial
+    from .overview import Overview
 
 HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -65,12 +67,12 @@ def _unnamed(row: list[object]) -> list[object]:
     return ["", *row[1:]]
 
 
-def _totals(benches: list[Reply]) -> str:
+def _totals(benches: list[Overview]) -> str:
     states = [target["state"] for bench in benches for target in bench["targets"]]
     troubles = [found[0] for found in map(overview.trouble, benches) if found]
     counts: dict[str, int] = {
         "bench" if len(benches) == 1 else "benches": len(benches),
-        **{state: states.count(state) for state in report.STATES},
+        **{state: states.count(state) for state in tables.STATES},
         "waiting": sum(len(bench["queue"]) for bench in benches),
         **{word: troubles.count(word) for word in ("unguarded", "unreachable", "failed") if word in troubles},
     }
@@ -78,23 +80,23 @@ def _totals(benches: list[Reply]) -> str:
     return f"<ul>{''.join(items)}</ul>\n"
 
 
-def _denial_row(bench: Reply, denial: Reply) -> list[object]:
+def _denial_row(bench: Overview, denial: Denial) -> list[object]:
     process = f"{denial['process']} (pid {denial['pid']})" if denial["process"] else ""
     fields = denial["time"], denial["count"], denial["target"], denial["user"], process
     return [bench["host"], *fields, f"{denial['path']}: {denial['cause']}"]
 
 
-def as_html(benches: list[Reply]) -> str:
+def as_html(benches: list[Overview]) -> str:
     troubles: list[list[list[object]]] = [[[b["host"], *found]] for b in benches if (found := overview.trouble(b))]
     targets = [overview.rows(bench) for bench in benches if not bench["error"]]
-    queues: list[list[list[object]]] = [[[b["host"], *row] for row in rows.queue_rows(b["queue"])] for b in benches]
+    queues: list[list[list[object]]] = [[[b["host"], *row] for row in tables.queue_rows(b["queue"])] for b in benches]
     denials = [[_denial_row(bench, denial) for denial in bench.get("denials", ())] for bench in benches]
     denial_columns = ("BENCH", "LAST", "TIMES", "TARGET", "USER", "PROCESS", "CAUSE")
     return "".join(
         [
-            f"{HEAD}<h1>Benches</h1>\n<p>As of {report.timestamp(time.time())}</p>\n{_totals(benches)}",
+            f"{HEAD}<h1>Benches</h1>\n<p>As of {timestamp(time.time())}</p>\n{_totals(benches)}",
             _section("Unguarded or unreachable", ("BENCH", "STATE", "CAUSE"), troubles, "None."),
-            _section("Queues", ("BENCH", *rows.QUEUE_COLUMNS), queues, "Nobody waits."),
+            _section("Queues", ("BENCH", *tables.QUEUE_COLUMNS), queues, "Nobody waits."),
             _section("Targets and holders", overview.COLUMNS, targets, "No bench has answered."),
             _section("Recent denials", denial_columns, denials, "None is on record."),
             "</html>",

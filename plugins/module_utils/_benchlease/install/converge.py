@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import shutil
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ..client.connection import Connection
+from ..config import locations, values
+from ..config.locations import SYSTEM
+from ..config.settings import checked_config, force_in, state_in, unknown_accounts
 from ..errors import BenchleaseError
+from ..guard import enforcement, links
+from ..hardware import gpus
 from ..kernel import cgroup
-from ..lease import enforcement, gpus, guard, locations, report, terms
-from ..lease.ledger import Ledger
-from ..lease.locations import SYSTEM
-from ..lease.reconcile import reconcile
-from . import files, manifest, values
+from ..protocol import requests
+from ..rules.bench import WITHOUT_ROOT, Mode
+from . import files, leases, manifest, service
 from .release import Release
-from .settings import checked_config, force_in, state_in, unknown_accounts
 
 if TYPE_CHECKING:
-    from ..lease.config import Config
-    from ..lease.state import Mode
+    from ..config.stored import Config
+    from ..protocol import replies
 
 Diff = list[dict[str, str]]
 OLDEST_PYTHON_MINOR = 9
+KEEPER_LISTENS = "(listens)\n"
 GUARD_ATTACHED = "(attached)\n"
 
 
@@ -42,7 +48,7 @@ def install(config: Config, force: bool, check_mode: bool) -> dict[str, Any]:
     files.require_root("setting up leases")
     diff: Diff = []
     mode = _install(config, force, check_mode, diff)
-    return {"changed": bool(diff), "diff": diff, **mode.fields, "warnings": unknown_accounts(config)}
+    return {"changed": bool(diff), "diff": diff, **mode, "warnings": unknown_accounts(config)}
 
 
 def install_for_user(options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -58,12 +64,12 @@ def install_for_user(options: dict[str, Any], check_mode: bool) -> dict[str, Any
     file = manifest.config_file(places.config, config)._replace(owner=(os.getuid(), os.getgid()))
     if _differs(diff, file.path, files.present(file.path), file.wanted()) and not check_mode:
         os.makedirs(places.state, 0o700, exist_ok=True)
-        with Ledger(places) as ledger:
-            if not force:
-                _refuse_to_disturb_leases(ledger, config)
-            file.write()
-            reconcile(ledger, config)
-    return {"changed": bool(diff), "diff": diff, **enforcement.NOT_INSTALLED.fields, "warnings": []}
+        if not force:
+            leases.refuse_to_disturb(places, config)
+        file.write()
+        if os.path.exists(places.socket):
+            _reconcile()
+    return {"changed": bool(diff), "diff": diff, **WITHOUT_ROOT.report(), "warnings": []}
 
 
 def _differs(diff: Diff, name: str, before: str, after: str) -> bool:
@@ -72,58 +78,71 @@ def _differs(diff: Diff, name: str, before: str, after: str) -> bool:
     return before != after
 
 
-def _install(config: Config, force: bool, check_mode: bool, diff: Diff) -> Mode:
+def _reconcile() -> replies.Mode:
+    with closing(Connection()) as keeper:
+        return keeper.ask(requests.Reconcile())
+
+
+@contextmanager
+def _one_at_a_time(check_mode: bool) -> Iterator[None]:
+    """No other playbook acts on a half-changed bench."""
+    if check_mode or not os.path.isdir(SYSTEM.state):
+        yield
+        return
+    with open(f"{SYSTEM.state}/install.lock", "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _install(config: Config, force: bool, check_mode: bool, diff: Diff) -> replies.Mode:
     _check_prerequisites()
     _check_gpus(config)
-    was_attached, mode = _inspect_guard(config)
-    _refuse_if_required(mode, config)
+    was_attached, expected = _inspect_guard(config)
+    if expected.error and config["require_kernel"]:
+        raise expected.error
 
-    state = manifest.STATE_DIRECTORY
+    state, mode = manifest.STATE_DIRECTORY, expected.report()
     if _differs(diff, state.path, files.present(state.path), state.wanted()) and not check_mode:
         state.write()
-    with ExitStack() as stack:
-        # While we have the ledger, no helper and no other playbook acts on a half-changed bench.
-        ledger = stack.enter_context(Ledger(SYSTEM)) if not check_mode or os.path.exists(SYSTEM.ledger) else None
-        if ledger and not force:
-            _refuse_to_disturb_leases(ledger, config)
-
-        touched = _converge_files(config, check_mode, diff)
-        if ledger and not check_mode:
-            mode = reconcile(ledger, config).mode
-
-    _refuse_if_required(mode, config)
-    if touched and not check_mode:
-        if manifest.UNIT in touched or manifest.UNIT_LINK in touched:
-            files.run("systemctl", "start", os.path.basename(manifest.UNIT))  # Only now, since it needs the ledger.
-        files.remove(manifest.UNFINISHED.path)
-    _differs(diff, "guard", GUARD_ATTACHED * was_attached, GUARD_ATTACHED * bool(mode.variant))
+    with _one_at_a_time(check_mode):
+        _converge_files(config, force, check_mode, diff)
+        if not check_mode:
+            mode = _reconcile()
+            files.remove(manifest.UNFINISHED.path)
+    _differs(diff, "guard", GUARD_ATTACHED * was_attached, GUARD_ATTACHED * bool(mode["guard"]))
     return mode
 
 
-def _converge_files(config: Config, check_mode: bool, diff: Diff) -> list[str]:
-    """Returns the paths that it changes, or that a run which was cut short may have."""
+def _converge_files(config: Config, force: bool, check_mode: bool, diff: Diff) -> None:
+    """Write what differs, and have systemd and udev take it up. After a run that was cut short, they take up all."""
+    if not force:
+        leases.refuse_to_disturb(SYSTEM, config)
     release = Release()
     was_cut_short = bool(_to_remove(diff, [manifest.UNFINISHED.path]))
     has_code_to_write = _differs(diff, release.path, release.present(), release.wanted()) or was_cut_short
     entries = manifest.entries(config, release.path)
     outdated = [entry for entry in entries if _differs(diff, entry.path, files.present(entry.path), entry.wanted())]
     unwanted = _to_remove(diff, sorted(set(manifest.removable()) - {entry.path for entry in entries}))
-    touched = [*(entry.path for entry in (entries if was_cut_short else outdated)), *unwanted]
-    touched += [release.path] * has_code_to_write
-    if touched and not check_mode:
-        manifest.UNFINISHED.write()
-        if has_code_to_write:
-            release.write()
-        for entry in outdated:
+    is_stopped = _differs(diff, "keeper", KEEPER_LISTENS * service.is_listening(), KEEPER_LISTENS)
+    if check_mode or not (has_code_to_write or outdated or unwanted or is_stopped):
+        return
+
+    manifest.UNFINISHED.write()
+    if has_code_to_write:
+        release.write()
+    split = [entry.path for entry in entries].index(manifest.UDEV_RULE)
+    for part, is_first in ((entries[:split], True), (entries[split:], False)):
+        for entry in filter(outdated.__contains__, part):
+            if entry.path == SYSTEM.config and not force:
+                leases.refuse_to_disturb(SYSTEM, config)  # Again, since the code took a while.
             entry.write()
-        _remove(unwanted)
-        _reload(touched)
-    return touched
-
-
-def _refuse_if_required(mode: Mode, config: Config) -> None:
-    if mode.error and config["require_kernel"]:
-        raise mode.error
+        touched = [entry.path for entry in part if was_cut_short or entry in outdated]
+        if not is_first:
+            _remove(unwanted)
+            service.reload([*touched, *unwanted])
+        elif has_code_to_write or is_stopped or {locations.KEEPER, manifest.UNIT, manifest.SOCKET_UNIT} & set(touched):
+            service.restart(touched)
+    service.end_keepers_of_single_leases()
 
 
 def _to_remove(diff: Diff, paths: list[str]) -> list[str]:
@@ -138,13 +157,12 @@ def _remove(paths: list[str]) -> None:
 
 
 def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
-    with ExitStack() as stack:
-        if os.path.exists(SYSTEM.ledger):
-            ledger, nothing = stack.enter_context(Ledger(SYSTEM)), checked_config({})
-            if not force:
-                _refuse_to_disturb_leases(ledger, nothing)
-            if not check_mode and (ledger.leases() or os.path.isdir(SYSTEM.keepers)):
-                reconcile(ledger, nothing)
+    with _one_at_a_time(check_mode):
+        nothing = checked_config({})
+        if not force:
+            leases.refuse_to_disturb(SYSTEM, nothing)
+        if not check_mode:
+            leases.end_all(nothing)
         if os.path.exists(locations.GUARD_PIN):
             _differs(diff, "guard", GUARD_ATTACHED, "")
         doomed = _to_remove(
@@ -152,13 +170,13 @@ def _uninstall(force: bool, check_mode: bool, diff: Diff) -> None:
         )
         if check_mode:
             return
-        guard.detach()
         if manifest.UNIT in doomed:
-            files.run("systemctl", "stop", os.path.basename(manifest.UNIT))
+            service.stop()
+        links.detach()
         _remove(list(filter(os.path.lexists, doomed)))
         if doomed:  # Or else the locks are those of users with ledgers of their own.
             shutil.rmtree(locations.LOCKS, ignore_errors=True)
-        _reload(doomed)
+        service.reload(doomed)
 
 
 def _check_prerequisites() -> None:
@@ -174,8 +192,8 @@ def _check_prerequisites() -> None:
 
 def _check_gpus(config: Config) -> None:
     for found in gpus.resolve(gpus.ids_in(config)).values():
-        if found["error"]:
-            raise BenchleaseError(**found["error"])
+        if found.error:
+            raise found.error
 
 
 def _inspect_guard(config: Config) -> tuple[bool, Mode]:
@@ -184,34 +202,9 @@ def _inspect_guard(config: Config) -> tuple[bool, Mode]:
         return os.path.exists(locations.GUARD_PIN), enforcement.DETACHED
     try:
         cgroup.mount_point()
-        attached = guard.Guard.attached(config)
-        candidate = attached or guard.Guard.load(config)
+        attached = links.Guard.attached(config)
+        candidate = attached or links.Guard.load(config)
     except BenchleaseError as error:
         return False, enforcement.failed(error)
     candidate.close()
     return bool(attached), enforcement.attached(config, candidate.variant)
-
-
-def _refuse_to_disturb_leases(ledger: Ledger, config: Config) -> None:
-    for lease in ledger.leases():
-        terms.follow_clock(ledger, lease)
-        if lease.wants or lease.ending or terms.has_run_out(lease):
-            continue
-        if lapse := terms.lapse(lease, config):
-            problem, remedy = f"would end ({lapse[1]})", "end it and kill its processes"
-        elif config["is_detached"] and os.path.exists(locations.GUARD_PIN):
-            problem, remedy = "would lose the guard", "leave it advisory"
-        else:
-            continue
-        raise BenchleaseError(
-            "target_leased",
-            f"the lease on {', '.join(lease.targets)} {problem}, and is held by {report.summary(lease)}",
-            f"Wait for the lease to end, or set force: true to {remedy}.",
-        )
-
-
-def _reload(changed_paths: list[str]) -> None:
-    if any(path.startswith("/etc/systemd/") for path in changed_paths):
-        files.run("systemctl", "daemon-reload")
-    if manifest.UDEV_RULE in changed_paths and os.path.exists("/run/udev/control"):
-        files.run("udevadm", "control", "--reload")

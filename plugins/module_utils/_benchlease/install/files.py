@@ -6,13 +6,13 @@ import os
 import stat
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
+from ..config import locations
 from ..errors import BenchleaseError
 from ..kernel import namespaces
-from ..lease import locations
-from ..undo import Undo
+from ..kernel.files import remove as remove
+from ..kernel.files import write_atomically
 
 
 class File(NamedTuple):
@@ -28,19 +28,7 @@ class File(NamedTuple):
 
     def write(self) -> None:
         make_directory(os.path.dirname(self.path))
-        # sudo, systemd and udev all pass over a name like this.
-        draft = os.path.join(os.path.dirname(self.path), f".{os.path.basename(self.path)}.draft")
-        remove(draft)
-        with Undo(lambda: remove(draft)):
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                file.write(self.text.encode(errors="surrogateescape"))
-                file.flush()
-                os.fchown(file.fileno(), *self.owner)
-                os.fchmod(file.fileno(), self.mode)
-                os.fsync(file.fileno())
-            if self.check:
-                self.check(draft)
-            os.rename(draft, self.path)
+        write_atomically(self.path, self.text.encode(errors="surrogateescape"), self.mode, self.owner, self.check)
 
 
 class Link(NamedTuple):
@@ -102,11 +90,6 @@ def make_directory(path: str) -> None:
 def remove_if_empty(directory: str) -> None:
     if os.path.isdir(directory) and not os.listdir(directory):
         os.rmdir(directory)
-
-
-def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
 
 
 def run(*argv: str) -> str:

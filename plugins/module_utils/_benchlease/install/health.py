@@ -5,17 +5,39 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
+from .. import libraries
+from ..config import locations, stored
+from ..config.settings import checked_config
 from ..errors import BenchleaseError
+from ..guard import links
+from ..hardware import engines, gpus
 from ..kernel import cgroup, landlock
-from ..lease import config, engines, gpus, guard, locations
+from ..protocol import requests
 from . import manifest, sudoers
-from .settings import checked_config
 
-Check = dict[str, Any]
+if TYPE_CHECKING:
+    from ..client.connection import Connection
+    from ..protocol import replies
+    from ..rules.targets import Gpu
+
 DOCKER_SECONDS = 5
 LIBRARIES = {"jmespath": "--query", "yaml": "CDI and YAML files", "docker": "sandboxes"}
+
+
+class Check(TypedDict):
+    name: str
+    state: str
+    detail: str
+    fix: str | None
+
+
+def try_to_ask(keeper: Connection, request: requests.Request[replies.Status]) -> replies.Status | BenchleaseError:
+    try:
+        return keeper.ask(request)
+    except BenchleaseError as error:
+        return error
 
 
 def _check(name: str, is_well: object, well: str, ill: str, fix: str, severity: str = "failed") -> Check:
@@ -28,8 +50,8 @@ def _path(name: str, path: str, without: str, fix: str, severity: str = "failed"
     return _check(name, os.path.exists(path), path, f"{path} is missing, so {without}", fix, severity)
 
 
-def checks(status: dict[str, Any] | BenchleaseError, cdi_devices: gpus.Resolved | None) -> list[Check]:
-    """`status` is the helper's answer, or its refusal. A state is ok, warning, failed, or absent for an extra."""
+def checks(status: replies.Status | BenchleaseError, cdi_devices: dict[str, Gpu] | None) -> list[Check]:
+    """`status` is the keeper's answer, or its refusal. A state is ok, warning, failed, or absent for an extra."""
     cgroups = cgroup.find_mount_point()
     boot_with_v2 = "Boot with systemd.unified_cgroup_hierarchy=1."
     return [
@@ -63,37 +85,42 @@ def checks(status: dict[str, Any] | BenchleaseError, cdi_devices: gpus.Resolved 
     ]
 
 
-def sudo_trials() -> list[Check]:
+def for_doctor(keeper: Connection) -> list[Check]:
+    libraries.add_to_path()
+    return [*checks(try_to_ask(keeper, requests.Status()), gpus.available()), *_sudo_trials()]
+
+
+def _sudo_trials() -> list[Check]:
     """For root, which needs no sudo itself: whether the entry works for the bench's users."""
-    stored = config.if_any(locations.SYSTEM) if os.geteuid() == 0 and os.path.exists(locations.SUDO) else None
-    if not stored:
+    config = stored.if_any(locations.SYSTEM) if os.geteuid() == 0 and os.path.exists(locations.SUDO) else None
+    if not config:
         return []
-    tried, refusals = sudoers.refusals(stored)
+    tried, refusals = sudoers.refusals(config)
     well = f"it ran the helper for {tried} user{'s' * (tried != 1)}, with no password or terminal"
     ill = "; ".join(f"{user}: {said}" for user, said in refusals.items())
     fix = "Run the role again. If that doesn't help, look for a later rule: /etc/sudoers must end with its @includedir."
     return [_check("sudo entry", not refusals, well, ill, fix)]
 
 
-def _bpf(status: dict[str, Any] | BenchleaseError) -> Check:
+def _bpf(status: replies.Status | BenchleaseError) -> Check:
     variant, problem = None if isinstance(status, BenchleaseError) else status["guard"], ""
     if not variant and os.geteuid():
         return _check("bpf", False, "", "only root can tell whether the guard would load", "Ask as root.", "absent")
     try:
         if not variant:
-            trial = guard.Guard.load(checked_config({}))  # Attached to nothing, and gone once it is closed.
+            trial = links.Guard.load(checked_config({}))  # Attached to nothing, and gone once it is closed.
             trial.close()
             variant = trial.variant
             problem = "" if os.path.ismount(os.path.dirname(locations.GUARD_PIN)) else "no bpffs is mounted"
     except BenchleaseError as error:
         problem = error.msg
-    return _check("bpf", not problem, f"{variant} guard", problem, guard.NEEDS, "warning")
+    return _check("bpf", not problem, f"{variant} guard", problem, links.NEEDS, "warning")
 
 
-def _containers(cdi_devices: gpus.Resolved | None) -> list[Check]:
+def _containers(cdi_devices: dict[str, Gpu] | None) -> list[Check]:
     info: dict[str, Any] = {}
-    engine = "podman" if os.path.exists(engines.SOCKETS["podman"]) else ""
-    if os.path.exists(engines.SOCKETS["docker"]):
+    engine = "podman" if os.path.exists(locations.ENGINE_SOCKETS["podman"]) else ""
+    if os.path.exists(locations.ENGINE_SOCKETS["docker"]):
         try:
             info = engines.get("docker", "/info", DOCKER_SECONDS) if engines.is_docker_running() else {}
             engine = info.get("ServerVersion", "not running")
@@ -115,11 +142,11 @@ def _containers(cdi_devices: gpus.Resolved | None) -> list[Check]:
 
 def _installation() -> list[Check]:
     if locations.in_use().is_own:
-        return [_path("helper", locations.HELPER, "leases are advisory", config.SET_UP, "warning")]
+        return [_path("helper", locations.HELPER, "leases are advisory", stored.SET_UP, "warning")]
     return [
-        _path("helper", locations.HELPER, "nobody can take a lease", config.SET_UP),
-        _path("boot unit", manifest.UNIT_LINK, "leases are unguarded after a reboot", config.SET_UP),
-        _path("udev rule", manifest.UDEV_RULE, "a replugged cable is unguarded", config.SET_UP),
+        _path("helper", locations.HELPER, "nobody can take a lease", stored.SET_UP),
+        _path("boot unit", manifest.UNIT_LINK, "leases are unguarded after a reboot", stored.SET_UP),
+        _path("udev rule", manifest.UDEV_RULE, "a replugged cable is unguarded", stored.SET_UP),
         _path(
             "udev",
             "/run/udev/control",
@@ -130,15 +157,15 @@ def _installation() -> list[Check]:
     ]
 
 
-def _service(status: dict[str, Any] | BenchleaseError) -> list[Check]:
+def _service(status: replies.Status | BenchleaseError) -> list[Check]:
     if isinstance(status, BenchleaseError):
         return [_check("leases", False, "", status.msg, status.hint)]
     detail = status["reason"] + ("; this kernel lets it record no process names" if status["guard"] == "basic" else "")
-    fix = f"{guard.NEEDS} Then run: sudo benchlease confine setup"
+    fix = f"{links.NEEDS} Then run: sudo benchlease confine setup"
     absent = [f"{target['name']} ({thing})" for target in status["targets"] for thing in target["absent"]]
     plug_in = "Plug it in, or compare the target with: benchlease cables"
     return [
-        _check("leases", True, f"the helper answers you, with {len(status['targets'])} targets", "", ""),
+        _check("leases", True, f"the keeper answers you, with {len(status['targets'])} targets", "", ""),
         _check("guard", status["mode"] == "kernel", detail, detail, fix, "warning"),
         _check("hardware", not absent, "all there", f"absent: {', '.join(absent)}", plug_in, "warning"),
     ]

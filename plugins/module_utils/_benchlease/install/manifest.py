@@ -6,67 +6,91 @@ import glob
 import json
 from typing import TYPE_CHECKING
 
-from ..lease import locations
-from ..lease.locations import SYSTEM
+from ..config import locations
+from ..config.locations import SYSTEM
+from ..protocol.limits import MAX_TARGETS
 from . import sudoers
 from .files import Directory, File, Link
 
 if TYPE_CHECKING:
-    from ..lease.config import Config
+    from ..config.stored import Config
 
 # The system's, not Ansible's: that may be a virtual environment that a user can write to.
 PYTHON = "/usr/bin/python3"
 UNIT = "/etc/systemd/system/benchlease.service"
+SOCKET_UNIT = "/etc/systemd/system/benchlease.socket"
 UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
 UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"
 COMPLETION = "/usr/share/bash-completion/completions/benchlease"
 EXEMPTION = "/etc/systemd/system/{}.d/benchlease.conf"
 NOTICE = "# Written by benchlease.confine, which will undo changes.\n"
 
-UNIT_TEXT = f"""{NOTICE}[Unit]
-Description=Lease guard for lab hardware
-# Ahead of every ordinary service and login.
+EARLY = f"""# Ahead of every ordinary service and login.
 DefaultDependencies=no
 RequiresMountsFor={SYSTEM.state}
 After=local-fs.target systemd-tmpfiles-setup.service systemd-tmpfiles-setup-dev.service
-# So that udev hears of each node that appears after this has looked.
+# So that udev hears of each node that appears after the keeper has looked.
 After=systemd-udevd-kernel.socket
 Before=sysinit.target shutdown.target
 Conflicts=shutdown.target
+StartLimitIntervalSec=0
+"""
 
+UNIT_TEXT = f"""{NOTICE}[Unit]
+Description=Keeper of leases on lab hardware
+Requires=benchlease.socket
+After=benchlease.socket
+{EARLY}
 [Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart={locations.HELPER} reconcile
-TimeoutStartSec=60
+Type=notify
+ExecStart={locations.KEEPER}
+Restart=always
+RestartSec=100ms
+TimeoutStartSec=90
+# For the flocks, through a restart.
+FileDescriptorStoreMax={MAX_TARGETS}
+LimitNOFILE=524288
+TasksMax=infinity
+OOMScoreAdjust=-900
 
 [Install]
 WantedBy=sysinit.target
 """
 
-RECONCILE_IF_LINKED = f"test -z $${{DEVLINKS:+x}} || exec {locations.HELPER} reconcile"
+# While the keeper restarts, udev and clients wait here. It exists only when the keeper can start without udev's help.
+SOCKET_TEXT = f"""{NOTICE}[Unit]
+Description=Socket of the keeper of leases
+{EARLY}
+[Socket]
+ListenSequentialPacket={SYSTEM.socket}
+SocketMode=0600
+Backlog=4096
+RemoveOnStop=yes
+TriggerLimitBurst=0
+"""
+
+RECONCILE = f"{locations.HELPER} reconcile"
 UDEV_TEXT = f"""{NOTICE}ENV{{DEVNAME}}=="", GOTO="benchlease_end"
-# With nothing to guard, only the cables' CDI spec needs keeping current.
-TEST!="{SYSTEM.keepers}", DEVPATH=="*/usb[0-9]*/*", ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
-TEST!="{SYSTEM.keepers}", GOTO="benchlease_end"
+TEST!="{SYSTEM.socket}", GOTO="benchlease_end"
 DEVPATH=="/devices/virtual/tty/tty[0-9]*|/devices/virtual/vc/*", GOTO="benchlease_end"
-# At boot, udev replays every node. Reconcile has seen those, but not the links that a later rule may give them.
-ENV{{SYNTH_UUID}}=="?*", ENV{{DEVLINKS}}=="", RUN+="/bin/sh -c '{RECONCILE_IF_LINKED}'", GOTO="benchlease_end"
+# At boot, udev replays every node. The keeper has seen those, but not the links that a later rule may give them.
+ENV{{SYNTH_UUID}}=="?*", ENV{{DEVLINKS}}=="", RUN+="/bin/sh -c 'test -z $${{DEVLINKS:+x}} || exec {RECONCILE}'", \\
+    GOTO="benchlease_end"
 # At IMPORT a new node is still root's alone. RUN catches links from later rules, and nodes that are gone.
-ACTION=="add", IMPORT{{program}}="{locations.HELPER} reconcile"
-ACTION=="add|remove", RUN+="{locations.HELPER} reconcile"
+ACTION=="add", IMPORT{{program}}="{RECONCILE}"
+ACTION=="add|remove", RUN+="{RECONCILE}"
 LABEL="benchlease_end"
 """
 
 # A service gets a new cgroup at each start, which the guard must learn of before the service opens anything.
 EXEMPTION_TEXT = f"""{NOTICE}[Service]
-ExecStartPre=-+/bin/sh -c 'test ! -d {SYSTEM.keepers} || exec {locations.HELPER} reconcile'
+ExecStartPre=-+/bin/sh -c 'test ! -S {SYSTEM.socket} || exec timeout 30 {RECONCILE}'
 """
 
 COMPLETION_TEXT = "complete -o default -C 'benchlease --complete' benchlease\n"
 
 
-def _launcher(path: str, release: str, module: str) -> File:
+def _launcher(path: str, release: str, module: str, arguments: str) -> File:
     # -I and -S: nothing from the caller's environment, directory or site-packages.
     # _exit: an orderly shutdown of Python would add a tenth to the time.
     text = f"""#!{PYTHON} -IS
@@ -74,9 +98,9 @@ def _launcher(path: str, release: str, module: str) -> File:
 import sys
 
 sys.path.append("{release}")
-from _benchlease.cli.{module} import main
+from _benchlease.{module} import main
 
-os._exit(main(sys.argv[1:]))
+os._exit(main({arguments}))
 """
     return File(path, text, 0o755)
 
@@ -96,23 +120,35 @@ def removable() -> list[str]:
 
 
 def entries(config: Config, release: str) -> list[File | Link | Directory]:
-    """In an order that leaves a working bench after each. `release` is the directory with the code."""
+    """In the order of writing. Those from the udev rule on need the keeper's socket. `release` has the code."""
     return [
         Directory(locations.LIBRARY, 0o755),
-        _launcher(locations.HELPER, release, "helper"),
-        _launcher(locations.COMMAND, release, "command"),
-        config_file(SYSTEM.config, config),  # Only now, since the last release may not know its version.
+        _launcher(locations.KEEPER, release, "keeper.main", ""),
+        File(SOCKET_UNIT, SOCKET_TEXT),
         File(UNIT, UNIT_TEXT),
         Link(UNIT_LINK, UNIT),
+        _launcher(locations.HELPER, release, "helper", f'"{SYSTEM.socket}", sys.argv[1:]'),
+        _launcher(locations.COMMAND, release, "cli.command", "sys.argv[1:]"),
+        config_file(SYSTEM.config, config),  # Only now, since the last release may not know its version.
+        File(COMPLETION, NOTICE + COMPLETION_TEXT),
         File(UDEV_RULE, UDEV_TEXT),
         *(
             File(EXEMPTION.format(unit), EXEMPTION_TEXT)
             for unit in sorted({*config["exempt_units"], *config["admittable_units"]})
         ),
-        File(COMPLETION, NOTICE + COMPLETION_TEXT),
         sudoers.entry(config, NOTICE),
     ]
 
 
 # In the order of removal: first whatever starts the helper.
-FILES = (sudoers.PATH, UDEV_RULE, UNIT_LINK, UNIT, COMPLETION, locations.COMMAND, locations.HELPER, SYSTEM.config)
+FILES = (
+    sudoers.PATH,
+    UDEV_RULE,
+    UNIT_LINK,
+    UNIT,
+    SOCKET_UNIT,
+    COMPLETION,
+    locations.COMMAND,
+    locations.HELPER,
+    SYSTEM.config,
+)

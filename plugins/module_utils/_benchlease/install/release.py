@@ -6,7 +6,7 @@ import os
 import shutil
 
 from .. import sources
-from ..lease import locations
+from ..config import locations
 from . import files
 from .manifest import PYTHON
 
@@ -37,7 +37,7 @@ class Release:
 
     def _remove_old_releases(self) -> None:
         """What is in use stays, for the commands that are starting just now."""
-        in_use = files.present(locations.HELPER) + files.present(locations.COMMAND)
+        in_use = "".join(map(files.present, (locations.KEEPER, locations.HELPER, locations.COMMAND)))
         for entry in os.scandir(locations.LIBRARY) if os.path.isdir(locations.LIBRARY) else ():
             if entry.is_dir(follow_symlinks=False) and entry.path != self.path and entry.path not in in_use:
                 shutil.rmtree(entry.path)

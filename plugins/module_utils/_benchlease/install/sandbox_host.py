@@ -7,8 +7,9 @@ import os
 import re
 from typing import Any
 
+from ..config.locations import ENGINE_SOCKETS
 from ..errors import BenchleaseError
-from ..lease import engines
+from ..hardware import engines
 from ..undo import Undo
 from . import files
 from .daemon_config import BACKUP_SUFFIX, DaemonConfig
@@ -35,7 +36,7 @@ def _ask(path: str) -> Any:
     except OSError as error:
         raise BenchleaseError(
             "docker_unavailable",
-            f"no answer from the Docker daemon at {engines.SOCKETS['docker']}: {error}",
+            f"no answer from the Docker daemon at {ENGINE_SOCKETS['docker']}: {error}",
             "Install Docker and start it. For Podman, set gpu_sandbox_host_cdi: false.",
         ) from None
 

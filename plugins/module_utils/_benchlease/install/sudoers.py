@@ -8,12 +8,12 @@ import re
 import subprocess
 from typing import TYPE_CHECKING
 
-from ..lease.caller import groups_of, id_of
-from ..lease.locations import HELPER, SUDO, SYSTEM_ENVIRONMENT
+from ..config.accounts import groups_of, id_of
+from ..config.locations import HELPER, SUDO, SYSTEM_ENVIRONMENT
 from . import files
 
 if TYPE_CHECKING:
-    from ..lease.config import Config
+    from ..config.stored import Config
 
 # The last rule that matches wins, and ~ sorts after every letter and digit.
 PATH = "/etc/sudoers.d/~benchlease"
@@ -28,7 +28,7 @@ def entry(config: Config, notice: str) -> files.File:
     # A command that the helper starts must stay on its user's terminal, and CI has none. sudo-rs never asks for one.
     settings = ["!use_pty"] if is_sudo_rs else ["!use_pty", "!requiretty"]
     lines = [f"Defaults!{HELPER} {setting}" for setting in settings]
-    # The empty argument list keeps the helper's verbs for root.
+    # The empty argument list keeps the helper's `reconcile` for root.
     accounts = sorted({_as_written(account, is_sudo_rs) for account in _accounts(config)})
     lines += [f'{account} ALL = (root) NOPASSWD: {HELPER} ""' for account in accounts]
     text = notice + "".join(f"{line}\n" for line in lines)
@@ -64,7 +64,7 @@ def _users_in(account: str) -> list[pwd.struct_passwd]:
 
 
 def _refusal_of(user: pwd.struct_passwd) -> str:
-    """As in CI, there is no terminal and no remembered password. The helper gets no request, and so does nothing."""
+    """As in CI, there is no terminal and no remembered password. The helper gets no address, and so does nothing."""
     try:
         done = subprocess.run(
             [SUDO, "-n", "-k", HELPER],

@@ -7,19 +7,20 @@ import os
 import re
 from typing import Any
 
-from ..lease import cables, gpus
-from .values import ACCOUNT
+from ..config.values import ACCOUNT
+from ..rules.targets import Gpu
+from . import cables
 
 
-def with_gpus(draft: dict[str, Any], resolved: gpus.Resolved) -> dict[str, Any]:
+def with_gpus(draft: dict[str, Any], resolved: dict[str, Gpu]) -> dict[str, Any]:
     """The draft, and a target for each device that it lacks. Aliases, and names such as `all`, are left out."""
     listed = {device_id for target in draft.values() for device_id in target.get("cdi", ())}
-    covered = {node[0] for device_id in listed & resolved.keys() for node in resolved[device_id]["nodes"]}
+    covered = {path for device_id in listed & resolved.keys() for path in resolved[device_id].nodes}
     covered.update(os.path.realpath(path) for target in draft.values() for path in target.get("devices", ()))
     names: dict[frozenset[str], str] = {}
     for device_id in sorted(resolved, key=lambda name: (name.endswith("=all"), len(name), name)):
-        if resolved[device_id]["nodes"]:
-            names.setdefault(frozenset(node[0] for node in resolved[device_id]["nodes"]), device_id)
+        if resolved[device_id].nodes:
+            names.setdefault(frozenset(resolved[device_id].nodes), device_id)
     targets = dict(draft)
     single = {nodes: name for nodes, name in names.items() if not any(other < nodes for other in names)}
     for device_id in sorted(name for nodes, name in single.items() if not nodes <= covered):

@@ -4,31 +4,35 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..client import tables
+from ..client.connection import Connection
+from ..config import settings, stored
 from ..errors import BenchleaseError
-from ..lease import cables, config, gpus, rows
-from ..lease.client import Helper
+from ..hardware import gpus
+from ..protocol import requests
 from ..version import VERSION
-from . import health, settings, suggestions
+from . import cables, health, suggestions
 
 
 def bench_info() -> dict[str, Any]:
-    helper = Helper()
-    status = answer = config.NO_HELPER if helper.places.is_own else helper.try_to_ask("why")
-    if isinstance(status, BenchleaseError):
-        status = {"mode": None, "reason": status.msg, "cause": status.code, "targets": [], "queue": [], "denials": []}
-    stored = config.if_any(helper.places)
-    survey, devices = cables.survey(stored["targets"] if stored else {}), gpus.available()
+    keeper = Connection()
+    answer = stored.NO_HELPER if keeper.places.is_own else health.try_to_ask(keeper, requests.Why())
+    if isinstance(answer, BenchleaseError):
+        nothing: dict[str, object] = {key: [] for key in ("targets", "leases", "queue", "denials")}
+        status = {"mode": None, "version": None, "reason": answer.msg, "cause": answer.code, **nothing}
+    else:
+        status = {**answer, "leases": tables.leases_in(answer["targets"])}
+    config = stored.if_any(keeper.places)
+    survey, devices = cables.survey(config["targets"] if config else {}), gpus.available()
     nodes = [node for cable in survey["cables"] if cables.is_for_boards(cable) for node in cable["nodes"]]
-    nodes += [node[0] for device in (devices or {}).values() for node in device["nodes"]]
+    nodes += [path for device in (devices or {}).values() for path in device.nodes]
     return {
         **status,
-        "version": status.get("version"),
         "collection_version": VERSION,
-        "settings": settings.options_of(stored) if stored else {},
-        "leases": rows.leases_in(status),
+        "settings": settings.options_of(config) if config else {},
         "cables": survey["cables"],
         "suggested_targets": suggestions.with_gpus(survey["targets"], devices or {}),
-        "suggested_users": stored["users"] if stored else suggestions.users(nodes),
+        "suggested_users": config["users"] if config else suggestions.users(nodes),
         "health": health.checks(answer, devices),
         "changed": False,
     }

@@ -12,7 +12,7 @@ from . import procfs
 
 MOST_LISTED = 10_000
 MAX_PATH_BYTES = 2048  # Well short of PATH_MAX, which the files of the cgroups below it must fit in.
-SIGKILL = 9  # Importing `signal` would slow every call of the helper.
+SIGKILL = 9  # Importing `signal` would slow each command that hides cables.
 
 
 def find_mount_point() -> str | None:
@@ -78,7 +78,9 @@ def allow_children(directory: str, allowed: bool) -> None:
 def is_populated(directory: str) -> bool:
     try:
         return b"populated 1" in procfs.read(f"{directory}/cgroup.events")
-    except FileNotFoundError:
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENODEV, errno.ENOTDIR):
+            raise
         return False
 
 
@@ -93,16 +95,6 @@ def subtree(directory: str, most: int = MOST_LISTED) -> list[str]:
             continue
         found.append(path)
     return found
-
-
-def is_delegated(directory: str) -> bool:
-    """Whether someone other than root owns it or a cgroup above, and so can freeze or starve it."""
-    root = mount_point()
-    while directory not in ("/", root):
-        if os.stat(directory).st_uid:
-            return True
-        directory = os.path.dirname(directory)
-    return False
 
 
 def _kill(directory: str) -> None:
@@ -124,18 +116,19 @@ def _remove(directory: str) -> None:
 
 def destroy(directory: str, seconds: float) -> bool:
     """Kill every process at or below a cgroup and remove it. False if some outlast the wait."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.0005
     while os.path.exists(directory):
         if time.monotonic() > deadline:
             return False
         try:
             if is_populated(directory):
                 _kill(directory)
-                time.sleep(0.002)
             else:
                 _remove(directory)
+                continue
         except OSError as error:
             # Processes come and go, and systemd removes empty cgroups too.
             if error.errno not in (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.EBUSY):
                 raise
+        time.sleep(pause := min(1.5 * pause, 0.1))
     return True

@@ -17,32 +17,21 @@ def is_shared_with(pid: int, kind: str) -> bool:
     return os.stat(f"/proc/self/ns/{kind}").st_ino == os.stat(f"/proc/{pid}/ns/{kind}").st_ino
 
 
-def belongs_to_first_user_namespace(descriptor: int) -> bool:
-    """Whether only the bench's root can change a namespace. Any user is root in a user namespace of their own."""
-    owner = libc.call("ioctl", descriptor, NS_GET_USERNS)
+def are_mounts_roots_alone() -> bool:
+    """Whether only the bench's root can change this process's mounts. Any user is root in a user namespace."""
+    with open("/proc/self/ns/mnt", "rb") as namespace:
+        owner = libc.call("ioctl", namespace.fileno(), NS_GET_USERNS)
     try:
         return os.path.samestat(os.fstat(owner), os.stat("/proc/1/ns/user"))
     finally:
         os.close(owner)
 
 
-def setns(descriptor: int) -> None:
-    """Closes the descriptor."""
-    try:
-        libc.call("setns", descriptor, 0)
-    finally:
-        os.close(descriptor)
-
-
-def join_first(kind: str) -> None:
-    """Join a namespace of the bench's first process."""
-    if not is_shared_with(1, kind):
-        setns(os.open(f"/proc/1/ns/{kind}", os.O_RDONLY))
-
-
 def join_first_mounts() -> None:
     """A lease hides cables, and a service may have a /dev of its own. Whoever acts for the bench must see it whole."""
-    join_first("mnt")
+    if not is_shared_with(1, "mnt"):
+        with open("/proc/1/ns/mnt", "rb") as namespace:
+            libc.call("setns", namespace.fileno(), 0)
 
 
 def unshare_below(mount_point: str) -> None:

@@ -1,8 +1,8 @@
-"""The bench's own network, which is that of its first process. `socket` takes longer to import than `_socket`."""
+"""The bench's own network, which is that of its first process."""
 
 from __future__ import annotations
 
-import os
+import socket
 import sys
 
 from . import procfs
@@ -21,22 +21,12 @@ def _rows(name: str) -> list[list[str]]:
 
 
 def cookie() -> int | None:
-    """None before Linux 5.14."""
-    import _socket
-
-    from . import namespaces
-
-    ours = None if namespaces.is_shared_with(1, "net") else os.open("/proc/self/ns/net", os.O_RDONLY)
-    namespaces.join_first("net")
-    probe = _socket.socket(_socket.AF_UNIX)
-    try:
-        return int.from_bytes(probe.getsockopt(_socket.SOL_SOCKET, SO_NETNS_COOKIE, 8), sys.byteorder)
-    except OSError:
-        return None
-    finally:
-        probe.close()
-        if ours is not None:
-            namespaces.setns(ours)
+    """Of this process's network. None before Linux 5.14."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            return int.from_bytes(probe.getsockopt(socket.SOL_SOCKET, SO_NETNS_COOKIE, 8), sys.byteorder)
+        except OSError:
+            return None
 
 
 def own_addresses() -> set[bytes]:
@@ -58,23 +48,8 @@ def listeners(ports: set[int]) -> dict[str, int]:
     return {name: port for name, port in found.items() if port in ports}
 
 
-class AddressWatch:
-    def __init__(self) -> None:
-        self.descriptors: list[int] = []
-
-    def have_changed(self) -> bool:
-        """Since the last call. The first can't know, and says yes."""
-        if not self.descriptors:
-            import _socket
-
-            news = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_RAW | _socket.SOCK_NONBLOCK)
-            news.bind((0, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR))
-            self.descriptors.append(news.detach())
-            return True
-        has_news = False
-        try:
-            while os.read(self.descriptors[0], 1 << 16):
-                has_news = True
-        except OSError as error:
-            return has_news or not isinstance(error, BlockingIOError)  # Or else there was more than it could hold.
-        return has_news
+def address_changes() -> socket.socket:
+    """A socket that gets a message whenever an address comes or goes."""
+    changes = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+    changes.bind((0, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR))
+    return changes

@@ -106,20 +106,29 @@ def mount_id(fd: int) -> int:
 
 
 def open_files(starts: tuple[str, ...]) -> list[tuple[int, int, str, os.stat_result]]:
-    """Pid, number, path and status of each descriptor that some process has on a path that starts so."""
+    """Pid, number, path and status of each descriptor that another process has on a path that starts so."""
     found = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):
+    for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {str(os.getpid())}:
         try:
-            descriptors = os.listdir(f"/proc/{pid}/fd")
+            directory = os.open(f"/proc/{pid}/fd", os.O_RDONLY)
         except OSError:
             continue
-        for descriptor in descriptors:
-            link = f"/proc/{pid}/fd/{descriptor}"
-            try:
-                # Only stat what is asked for: a file on a dead NFS server would block.
-                path = os.readlink(link)
-                if path.startswith(starts):
-                    found.append((int(pid), int(descriptor), path, os.stat(link)))
-            except OSError:
-                continue
+        try:
+            found += [(int(pid), *file) for file in _files_in(directory, starts)]
+        except OSError:  # The process has ended.
+            pass
+        finally:
+            os.close(directory)
+    return found
+
+
+def _files_in(directory: int, starts: tuple[str, ...]) -> list[tuple[int, str, os.stat_result]]:
+    found = []
+    for number in os.listdir(directory):
+        try:
+            # Only stat what is asked for: a file on a dead NFS server would block.
+            if (path := os.readlink(number, dir_fd=directory)).startswith(starts):
+                found.append((int(number), path, os.stat(number, dir_fd=directory)))
+        except OSError:
+            continue
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # Its wrapper imports enum.
 import os
 
 from ..errors import BenchleaseError
@@ -11,8 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any, NoReturn
-
-EXIT_STATUS = {"command_not_found": 127, "command_not_executable": 126}  # As a shell's.
 
 
 def start(argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, ...], setsid: bool) -> int:
@@ -24,33 +23,25 @@ def start(argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, .
         return start(["/usr/bin/setsid", *argv], environment, streams, setsid=False)
 
 
-class Process:
-    """It has none of our standard streams, and with `setsid` no terminal."""
-
-    def __init__(self, argv: list[str], environment: dict[str, str], setsid: bool = True) -> None:
-        stdin, self._feed = os.pipe()
-        self._outputs = [memfd_create(name) for name in ("stdout", "stderr")]
-        self._pid = start(argv, environment, (stdin, *self._outputs), setsid)
-        os.close(stdin)
-
-    def communicate(self, stdin: bytes = b"") -> tuple[int, bytes, str]:
-        """Its status, output and error text, once it has ended."""
-        try:
-            with open(self._feed, "wb") as feed:
-                feed.write(stdin)
-        except BrokenPipeError:  # It has failed early, and its status will say so.
-            pass
-        status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        output, errors = (os.pread(stream, os.fstat(stream).st_size, 0) for stream in self._outputs)
-        for stream in self._outputs:
+def output_of(argv: list[str], environment: dict[str, str]) -> tuple[int, bytes, str]:
+    """Run a program with no input and no terminal. Returns its status, its output and its error text."""
+    streams = tuple(map(memfd_create, ("stdin", "stdout", "stderr")))
+    try:
+        status = wait(start(argv, environment, streams, setsid=True))
+        output, errors = (os.pread(stream, os.fstat(stream).st_size, 0) for stream in streams[1:])
+    finally:
+        for stream in streams:
             os.close(stream)
-        return status, output, errors.decode(errors="replace").strip()
+    return status, output, errors.decode(errors="replace").strip()
+
+
+def wait(pid: int) -> int:
+    """A child's exit status, or its signal as a negative number."""
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def become(command: list[str], environment: dict[bytes, bytes]) -> NoReturn:
     """Replace this process, as `env` would."""
-    import signal
-
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that.
         signal.signal(number, signal.SIG_DFL)
     try:

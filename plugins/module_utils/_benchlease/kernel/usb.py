@@ -42,9 +42,9 @@ def details(port: str) -> dict[str, str]:
     return {"product": product, "busdev": f"{read['busnum']}:{read['devnum']}"}
 
 
-def nodes(port: str) -> dict[tuple[bool, int, int], str]:
+def nodes(port: str) -> dict[tuple[int, int, int], str]:
     """By whether it is a block device, major and minor: the path of the usbfs node and of every node below it."""
-    found = {}
+    found: dict[tuple[int, int, int], str] = {}
     for directory, _, files in os.walk(f"{DEVICES}/{port}"):
         if "dev" in files:
             event = dict(line.partition("=")[::2] for line in _read(f"{directory}/uevent").splitlines())

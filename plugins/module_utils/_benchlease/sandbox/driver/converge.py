@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import BenchleaseError
@@ -43,7 +43,7 @@ class Driver:
         held = self._tidy("giving leases back", self._keep_only_needed_leases) or []
         return {**result, "leases": held, "warnings": self._warnings}
 
-    def _keep_only_needed_leases(self) -> list[dict[str, Any]]:
+    def _keep_only_needed_leases(self) -> Sequence[object]:
         has_leases = not self._check_mode and (self._options["lease"] is not None or "leased" in self._before)
         return self._leases.keep_only_for(daemon.find(self._client, self._name)) if has_leases else []
 
@@ -120,7 +120,7 @@ class Driver:
         if self._check_mode or not (running or not self._old or self._reasons_to_replace(self._old, request)):
             return False
         held = self._leases.hold(request.wish, known["targets"] if known else [])
-        request.set_leased(held)
+        request.set_leased(dict(held))
         return bool(running and held["changed"])
 
     def _reasons_to_replace(self, old: Sandbox, request: Request) -> list[str]:

@@ -6,8 +6,8 @@ import json
 import os
 import time
 
-from ...errors import BenchleaseError
-from ...kernel import procfs, spawn
+from ...errors import CANNOT_RUN, BenchleaseError
+from ...kernel import procfs
 from ...kernel.descriptors import memfd_create
 from ..plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
 from . import grants, ruleset, workload
@@ -31,7 +31,7 @@ def main() -> int:
             _say(visit["error_prefix"], error.as_dict())
         else:
             workload.refuse(error)
-        return spawn.EXIT_STATUS.get(error.code, workload.REFUSED)
+        return CANNOT_RUN.get(error.code, workload.REFUSED)
     return 0
 
 

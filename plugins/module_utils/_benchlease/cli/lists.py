@@ -1,0 +1,72 @@
+"""The verbs that list things."""
+
+from __future__ import annotations
+
+from ..config import stored
+from ..protocol import requests
+from . import output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from typing import Any
+
+    from ..client.connection import Bench, Connection
+    from ..protocol import replies
+    from .verbs import Actions
+
+
+def _say_conflicts(reply: replies.Conflicts) -> None:
+    rows = [
+        [x["target"], x["path"], x["pid"], x["process"], x["user"], "yes" if x["in_lease"] else "no"]
+        for x in reply["conflicts"]
+    ]
+    if rows:
+        output.table(("TARGET", "PATH", "PID", "PROCESS", "USER", "IN LEASE"), rows)
+    else:
+        output.note("no process has these devices open")
+
+
+def _conflicts(options: Namespace, bench: Bench) -> None:
+    reply = bench.ask(requests.Conflicts(targets=options.targets))
+    output.result(options, reply, _say_conflicts)
+    if reply["only_own"]:
+        output.note("without the root helper, only your own processes can be seen")
+
+
+def _event_row(event: replies.Event) -> list[object]:
+    who = f"{event['user']} ({event['label']})" if event["label"] else event["user"] or event["by"]
+    by = f"by {event['by']}" if event["by"] not in (None, event["user"] or event["by"]) else ""
+    detail = ": ".join(filter(None, (by, event["detail"]))) or event["purpose"]
+    return [event["time"], event["event"], event["lease"], ",".join(event["targets"]), who, detail]
+
+
+def _log(options: Namespace, bench: Bench) -> None:
+    pages, left, before = [], options.limit, 0
+    while True:
+        page = bench.ask(requests.Log(targets=options.targets, user=options.by, limit=left, before=before))
+        pages.append(page["log"])
+        if not ((left := left - len(page["log"])) and (before := page["before"])):
+            break
+    reply = {"log": [event for page in reversed(pages) for event in page]}
+    header = ("TIME", "EVENT", "LEASE", "TARGETS", "USER", "DETAIL")
+    output.result(options, reply, lambda _: output.table(header, list(map(_event_row, reply["log"]))))
+
+
+def _cables(options: Namespace, keeper: Connection) -> None:
+    from ..install import cables
+
+    def say(survey: dict[str, Any]) -> None:
+        if not options.yaml:
+            columns = ("port", "id", "serial", "probe", "product")
+            rows = [
+                [*(c[key] for key in columns), ",".join(c["targets"]), " ".join(c["nodes"])] for c in survey["cables"]
+            ]
+            output.table([*map(str.upper, columns), "TARGET", "NODES"], rows)
+            output.say("")
+        output.emit("\n".join(cables.as_yaml(survey["targets"])))
+
+    output.result(options, cables.survey(stored.targets_in(keeper.places)), say)
+
+
+ACTIONS: Actions = {"conflicts": _conflicts, "log": _log, "cables": _cables}

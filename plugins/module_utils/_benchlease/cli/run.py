@@ -1,0 +1,91 @@
+"""`benchlease run` and `shell`. This process stays outside the lease, and its child becomes the command."""
+
+from __future__ import annotations
+
+import os
+
+from ..client import runner, taking
+from ..client.children import Child, HiddenChild, Launch
+from ..client.sudo import Helper
+from ..errors import BenchleaseError
+from ..kernel import procfs, spawn
+from ..protocol import requests
+from ..undo import Undo
+from . import output, tokens
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from ..client.connection import Connection
+    from ..protocol import replies
+    from .verbs import Actions
+
+
+def run_request(options: Namespace, token: str) -> requests.Run:
+    return requests.Run(**{**vars(options), "token": token})
+
+
+def _environment(variables: dict[str, str]) -> dict[bytes, bytes]:
+    """The caller's, with a lease's variables. Those of an enclosing lease go, or they would name the wrong board."""
+    ours = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+    inherited = {name: value for name, value in procfs.initial_environment().items() if name not in ours}
+    return {**inherited, **{name: value for name, value in ours.items() if value}}
+
+
+def _hidden_child(keeper: Connection, launch: Launch, lease_id: int) -> Child | None:
+    try:
+        if not (helper := keeper.helper) or not helper.is_waiting:
+            (helper := Helper(stays=True)).accept().close()
+        return HiddenChild(launch, helper, lease_id)
+    except (BenchleaseError, OSError) as error:
+        output.note(f"other targets' cables stay in sight, so select yours: {BenchleaseError.of(error).msg}")
+        return None
+
+
+def _claim(options: Namespace, keeper: Connection, launch: Launch, turn: replies.Turn) -> tuple[Child, replies.Receipt]:
+    hidden = _hidden_child(keeper, launch, turn["lease"]) if turn["hides_cables"] else None
+    if keeper.helper:
+        keeper.helper.dismiss()
+    child = hidden or Child(launch)
+    with Undo(child.cancel):
+        receipt = keeper.ask(requests.Claim(lease=turn["lease"], pid=child.pid, evict=options.evict))
+        if options.admit_login:
+            keeper.ask(requests.Admit(targets=receipt["lease"]["targets"], kind="login"))
+    return child, receipt
+
+
+def _run_without_lease(options: Namespace, keeper: Connection) -> None:
+    if not options.targets:
+        raise BenchleaseError("usage", "BENCHLEASE_NO_LEASE needs the targets by name", "Name them, or unset it.")
+    variables = keeper.ask(requests.Bypass(targets=options.targets, purpose=options.purpose))
+    keeper.close()
+    output.note("BENCHLEASE_NO_LEASE is set, so this holds nothing and nobody is kept out; it is logged")
+    spawn.become(options.command, _environment(variables))
+
+
+def _run(options: Namespace, keeper: Connection) -> None:
+    if output.is_set("BENCHLEASE_NO_LEASE") and not options.entering:
+        _run_without_lease(options, keeper)
+    launch = Launch(options.command, options.json)
+    runner.hang_up_with_ssh()
+    if options.entering:
+        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Enter(lease=options.entering["lease"])))
+        receipt["host"] = options.entering["host"]
+        receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
+    else:
+        wish = run_request(options, tokens.read(options, required=tokens.counts(options)))
+        child, receipt = taking.take(
+            keeper, wish, options.timeout, output.note, lambda turn: _claim(options, keeper, launch, turn)
+        )
+    output.note_receipt(receipt)
+    status = runner.run(child, _environment(receipt["env"]))
+    try:
+        if notice := keeper.ask(requests.Finish(lease=receipt["lease"]["id"] or 0)):
+            output.note(notice)
+    except (BenchleaseError, OSError):  # The keeper ends the lease anyway, and the command's status is what counts.
+        pass
+    runner.exit_as(status)
+
+
+ACTIONS: Actions = {"run": _run, "shell": _run}

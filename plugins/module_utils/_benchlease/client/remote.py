@@ -1,0 +1,153 @@
+"""A connection to the agent on a bench. That passes each request on to its keeper."""
+
+from __future__ import annotations
+
+import os
+import select
+import time
+
+from ..errors import BenchleaseError
+from ..kernel import spawn
+from ..kernel.descriptors import memfd_create
+from ..protocol import framing, lines
+from . import hosts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any, TypeVar
+
+    from ..protocol.requests import Request
+
+    Reply = TypeVar("Reply")
+
+ANSWER_SECONDS = 60
+LEAVING_SECONDS = 10
+MAX_REPLY_BYTES = 256 << 20
+SIGKILL = 9
+
+
+class RemoteBench:
+    def __init__(self, host: str) -> None:
+        self.host = host
+        self._unread = bytearray()
+        self.may_hold = False  # A lease, or a place in the queue.
+        self._errors = memfd_create("stderr")
+        (stdin, self._requests), (self._replies, stdout) = os.pipe(), os.pipe()
+        argv = hosts.ssh_command(host, ["-T", "-x", "-oClearAllForwardings=yes"], "--agent", str(lines.VERSION))
+        self._pid = spawn.start(argv, os.environ, (stdin, stdout, self._errors), setsid=True)
+        os.close(stdin)
+        os.close(stdout)
+
+    def fileno(self) -> int:
+        return self._replies
+
+    def send(self, request: Request[Reply]) -> None:
+        try:
+            with open(self._requests, "wb", closefd=False) as requests:
+                requests.write(lines.request_line(request))
+        except BrokenPipeError:  # The reply's absence will tell.
+            pass
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        ((_, reply),) = ask_all([self], request)
+        if isinstance(reply, BenchleaseError):
+            raise reply
+        return reply
+
+    def silence(self) -> BenchleaseError:
+        return self._unreachable(f"no answer within {ANSWER_SECONDS} s")
+
+    def _unreachable(self, cause: str) -> BenchleaseError:
+        hint = f"This must work without a question: ssh {self.host} benchlease status"
+        return BenchleaseError("unreachable", f"{self.host}: {cause}", hint)
+
+    def receive(self) -> list[bytearray]:
+        """The answers that are whole now. Call it when there is something to read. Raises if the agent has ended."""
+        data = os.read(self._replies, 1 << 16)
+        self._unread += data
+        if not data or len(self._unread) > MAX_REPLY_BYTES:
+            raise self._why_it_ended()
+        if b"\n" not in data:
+            return []
+        *whole, self._unread = self._unread.split(b"\n")
+        return [line[len(framing.MARK) :] for line in whole if line.startswith(framing.MARK)]
+
+    def read(self, line: bytearray) -> Any:
+        try:
+            return lines.read_answer(line)
+        except BenchleaseError as error:
+            raise BenchleaseError(error.code, f"{self.host}: {error.msg}", error.hint) from None
+
+    def hang_up(self) -> None:
+        """Its agent then gives up what it holds."""
+        os.close(self._requests)
+
+    def end(self) -> None:
+        os.kill(self._pid, SIGKILL)
+        os.waitpid(self._pid, 0)
+        os.close(self._replies)
+        os.close(self._errors)
+
+    def _why_it_ended(self) -> BenchleaseError:
+        size = os.fstat(self._errors).st_size
+        said = os.pread(self._errors, 4096, max(0, size - 4096)).decode(errors="replace").strip().splitlines()
+        if any("--agent" in line or ("benchlease" in line and "not found" in line) for line in said):
+            message = f"{self.host}: it has no benchlease command of this release"
+            return BenchleaseError("not_installed", message, "Run the playbook benchlease.confine.site on it.")
+        return self._unreachable(said[-1].removeprefix("ssh: ") if said else "the connection was closed")
+
+
+def replies(
+    benches: Iterable[RemoteBench],
+    request: Request[Reply],
+    deadline: float,
+    tell: Callable[[str], object] | None = None,
+) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
+    """Ask each bench, and yield the replies as they come, until the deadline. `tell` hears whom each waits for."""
+    awaited, poll = {bench.fileno(): bench for bench in benches}, select.poll()
+    for descriptor, bench in awaited.items():
+        bench.send(request)
+        poll.register(descriptor, select.POLLIN)
+    while awaited and (seconds := deadline - time.monotonic()) > 0:
+        for descriptor, _ in poll.poll(min(seconds, 3600) * 1000):
+            for reply in _received(bench := awaited[descriptor], tell):
+                del awaited[descriptor]
+                poll.unregister(descriptor)
+                yield bench, reply
+
+
+def _received(bench: RemoteBench, tell: Callable[[str], object] | None) -> list[Any]:
+    """The bench's reply or error, if that has come."""
+    try:
+        for line in bench.receive():
+            if not framing.is_waiting(line):
+                return [bench.read(line)]
+            if tell:
+                tell(f"{bench.host}: waiting: {bench.read(line)}")
+    except BenchleaseError as error:
+        return [error]
+    return []
+
+
+def ask_all(
+    benches: list[RemoteBench], request: Request[Reply]
+) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
+    """One answer from each, the fastest first."""
+    silent = dict.fromkeys(benches)
+    for bench, reply in replies(benches, request, time.monotonic() + ANSWER_SECONDS):
+        del silent[bench]
+        yield bench, reply
+    yield from ((bench, bench.silence()) for bench in silent)
+
+
+def close(benches: list[RemoteBench]) -> None:
+    """Returns once they have given up their places in the queue, and the lease of a `run`."""
+    for bench in benches:
+        bench.hang_up()
+    deadline, leaving = time.monotonic() + LEAVING_SECONDS, [bench for bench in benches if bench.may_hold]
+    while leaving and time.monotonic() < deadline:
+        readable = select.select(leaving, [], [], max(0, deadline - time.monotonic()))[0]
+        leaving = [bench for bench in leaving if bench not in readable or os.read(bench.fileno(), 1 << 16)]
+    for bench in benches:
+        bench.end()

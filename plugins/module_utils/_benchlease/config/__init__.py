@@ -1,0 +1,1 @@
+"""A bench's settings and targets, validated once for every way in."""

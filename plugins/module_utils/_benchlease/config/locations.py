@@ -1,0 +1,47 @@
+"""Where the parts live on a bench."""
+
+from __future__ import annotations
+
+import os
+
+SUDO = "/usr/bin/sudo"
+COMMAND = "/usr/local/bin/benchlease"
+# Not under /usr/local, which on lab machines often belongs to a user: root runs what is here.
+LIBRARY = "/usr/lib/benchlease"
+HELPER = f"{LIBRARY}/helper"
+KEEPER = f"{LIBRARY}/keeper"
+LOCKS = "/run/lock/benchlease"
+CDI_SPEC = "/var/run/cdi/benchlease.json"
+GUARD_PIN = "/sys/fs/bpf/benchlease"
+ENGINE_SOCKETS = {"docker": "/run/docker.sock", "podman": "/run/podman/podman.sock"}
+
+SYSTEM_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+
+
+class Places:
+    """One ledger, with what belongs to it: the system's, or a user's own."""
+
+    def __init__(self, config: str, state: str, socket: str, is_own: bool) -> None:
+        self.config = config
+        self.state = state
+        self.ledger = f"{state}/ledger.sqlite3"
+        self.socket = socket  # The keeper's. Only the ledger's owner can connect.
+        self.is_own = is_own
+
+
+SYSTEM = Places("/etc/benchlease/config.json", "/var/lib/benchlease", "/run/benchlease.socket", is_own=False)
+
+
+def own() -> Places:
+    """By the host's name, since benches often share their home directories."""
+    home, host = os.path.expanduser("~"), os.uname().nodename
+    bases = {"XDG_CONFIG_HOME": ".config", "XDG_STATE_HOME": ".local/state"}
+    config, state = (
+        os.path.join(home, os.environ.get(name) or base, "benchlease", host) for name, base in bases.items()
+    )
+    return Places(f"{config}/config.json", state, f"{state}/keeper.socket", is_own=True)
+
+
+def in_use() -> Places:
+    """Whoever may not use an installed helper gets no ledger of their own, which would know nothing of the others'."""
+    return SYSTEM if os.path.lexists(HELPER) or os.path.lexists(SYSTEM.config) else own()

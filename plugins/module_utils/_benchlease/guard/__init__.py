@@ -1,0 +1,1 @@
+"""The eBPF program, its maps, and the cgroups of leases."""

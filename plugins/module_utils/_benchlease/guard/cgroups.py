@@ -1,0 +1,79 @@
+"""The cgroups that exist for leases: one for each command, and a slice for each sandbox."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from ..errors import BenchleaseError
+from ..kernel import cgroup, procfs, systemd
+from ..rules.bench import Bench
+from ..rules.lease import Run
+
+RUN_NAME = re.compile(r"benchlease-\d+-[0-9a-f]{8}")
+
+
+def run_without_cgroup(bench: Bench, lease_id: int, runner: str, command: str) -> Run:
+    return Run(0, f"benchlease-{lease_id}-{os.urandom(4).hex()}", bench.clock.boot, runner, command)
+
+
+def make_for(bench: Bench, run: Run) -> Run:
+    """Give a run a cgroup below its command's own, so that the user's limits and session clean-up still apply."""
+    origin = cgroup.usable_directory_of(procfs.pid_of(run.command))
+    if not origin.isascii():  # The next keeper's locale might read it otherwise.
+        message = f"the name of your cgroup isn't ASCII: {origin!a}"
+        raise BenchleaseError("invalid_request", message, "Run this from another cgroup.")
+    if any(origin in lease.own_cgroups() for lease in bench.holders()):
+        cgroup.allow_children(origin, True)
+    os.mkdir(directory := f"{origin}/{run.cgroup}", 0o755)
+    if bench.mode.variant == "basic":  # It would take a process in a cgroup further down for a stranger.
+        cgroup.allow_children(directory, False)
+    return replace(run, cgroup=directory, cgroup_id=os.stat(directory).st_ino)
+
+
+def move_into(run: Run) -> None:
+    """The kernel takes some 10 ms over this."""
+    if run.cgroup_id and procfs.is_alive(run.command):  # Or its pid may be someone else's by now.
+        cgroup.move(procfs.pid_of(run.command), run.cgroup)
+
+
+def is_gone(bench: Bench, run: Run) -> bool:
+    return run.boot != bench.clock.boot or bool(run.cgroup_id and cgroup.id_of(run.cgroup) != run.cgroup_id)
+
+
+def stop_if_quick(run: Run) -> bool:
+    """Stop a run that needs no waiting for: its cgroup is empty, or it has none. Returns whether it was one."""
+    if not run.cgroup_id:
+        if run.command != run.runner:  # Or else it is only the client of a command from another machine.
+            procfs.kill(run.command)
+        return True
+    try:
+        os.rmdir(run.cgroup)
+    except OSError:
+        return False
+    return True
+
+
+def remove_abandoned(bench: Bench) -> None:
+    """The cgroups that a keeper made just before it was killed. Nothing was ever moved into those."""
+    known = {directory for lease in bench.holders() for directory in lease.own_cgroups()}
+    for directory in cgroup.subtree(root) if (root := cgroup.find_mount_point()) else ():
+        with suppress(OSError):
+            if RUN_NAME.fullmatch(os.path.basename(directory)) and directory not in known:
+                os.rmdir(directory)
+
+
+def slice_for(engine: str, name: str) -> str:
+    digest = hashlib.sha256(f"{engine} {name}".encode()).hexdigest()[:16]
+    return f"{cgroup.mount_point()}/benchlease.slice/benchlease-{digest}.slice"
+
+
+def remove_slice(directory: str, seconds: float) -> bool:
+    """Kill what runs in a sandbox's slice, and have systemd forget it. False if some process outlasts the wait."""
+    if not cgroup.destroy(directory, seconds):
+        return False
+    systemd.systemctl("stop", os.path.basename(directory))
+    return True

@@ -1,0 +1,1 @@
+"""From a target to its nodes: USB cables, GPUs, and who has them open."""

@@ -1,0 +1,1 @@
+"""The resident process that owns a bench's ledger, guard, flocks, deadlines and connections."""

@@ -1,0 +1,37 @@
+"""The fixed table of all that a user can have the keeper do."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ..protocol import lines, requests
+from . import admission, handover, holding, inquiries, sandboxes
+from .calls import Call
+
+HANDLERS: dict[type[requests.Request[Any]], Callable[[Call, Any], Awaitable[object]]] = {
+    requests.Run: handover.run,
+    requests.Acquire: handover.wait_for_turn,
+    requests.Enter: handover.enter,
+    requests.Claim: handover.claim,
+    requests.Consider: holding.consider,
+    requests.Bypass: holding.bypass,
+    requests.LookUp: holding.look_up,
+    requests.Describe: holding.describe,
+    requests.Renew: holding.renew,
+    requests.Release: holding.release,
+    requests.Finish: holding.finish,
+    requests.Preempt: holding.preempt,
+    requests.Drain: holding.drain,
+    requests.Resume: holding.resume,
+    requests.Admit: admission.admit,
+    requests.Hold: sandboxes.hold,
+    requests.LetGo: sandboxes.let_go,
+    requests.Status: inquiries.status,
+    requests.Why: inquiries.why,
+    requests.Conflicts: inquiries.conflicts,
+    requests.Log: inquiries.log,
+    requests.ExplainDevice: inquiries.explain_device,
+    requests.Reconcile: inquiries.reconcile,
+}
+BY_VERB = {lines.verb_of(kind): kind for kind in HANDLERS}

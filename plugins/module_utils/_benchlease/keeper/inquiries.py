@@ -1,0 +1,138 @@
+"""Requests that change nothing: who holds what, who has it open, who was denied, and what happened."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from ..config.accounts import user_name
+from ..config.stored import configured
+from ..durations import timestamp
+from ..errors import printable
+from ..guard import links
+from ..kernel import cgroup
+from ..protocol import limits, requests
+from ..rules import permissions, queue, reports
+from ..rules.targets import PORT, Node
+from ..version import VERSION
+from .calls import Call
+
+if TYPE_CHECKING:
+    from ..protocol import replies
+
+MAX_DENIALS = 20
+
+
+def _named_or_all(call: Call, request: requests.OnTargets[object]) -> list[str]:
+    return configured(call.bench.config, request.targets) or list(call.bench.config["targets"])
+
+
+def _nodes(call: Call, names: Iterable[str]) -> dict[Node, tuple[str, str]]:
+    """Each one's target and path."""
+    return {node: (name, path) for name in names for node, path in call.bench.hardware.guarded(name).items()}
+
+
+async def status(call: Call, request: requests.OnTargets[replies.Status]) -> replies.Status:
+    bench, names = call.bench, _named_or_all(call, request)
+    wanted = set(names)
+    waiters = (lease for lease in queue.in_turn(bench.leases.values()) if not wanted.isdisjoint(lease.targets))
+    return {
+        **bench.mode.report(),  # type: ignore[typeddict-item]  # It lacks only optional keys.
+        "version": VERSION,
+        "targets": reports.of_targets(bench, names),
+        "queue": [{**reports.of_lease(bench, x), "count": x.wants, "priority": x.priority} for x in waiters],
+    }
+
+
+async def reconcile(call: Call, _: requests.Reconcile) -> replies.Mode:
+    permissions.require_admin(call.bench, call.caller, "apply the configuration")
+    await call.keeper.rescan(is_patient=True)
+    permissions.require_guard(call.bench)
+    return call.bench.mode.report()
+
+
+async def conflicts(call: Call, request: requests.Conflicts) -> replies.Conflicts:
+    names = _named_or_all(call, request)
+    nodes = _nodes(call, names)
+    found: list[replies.Conflict] = []
+    for opener in sorted(await call.openers(names), key=lambda opener: opener.pid):
+        name = nodes[opener.node][0]
+        is_holder = any(
+            any(map(opener.is_in, (*lease.own_cgroups(), *lease.admitted)))
+            or any(opener.process in (run.runner, run.command) for run in lease.runs)
+            for lease in call.bench.in_the_way_of([name])
+        )
+        path, pid, user = printable(opener.path), opener.pid, opener.user
+        found.append(
+            {"target": name, "path": path, "pid": pid, "process": opener.name, "user": user, "in_lease": is_holder}
+        )
+    return {"conflicts": found, "only_own": call.keeper.places.is_own}
+
+
+def _names_for(denials: list[links.Denial]) -> tuple[dict[int | None, str], dict[int, str]]:
+    """The paths of cgroups by their ids, and the names of the denied users."""
+    root = cgroup.mount_point()
+    paths = {cgroup.id_of(path): printable(path.removeprefix(root)) for path in cgroup.subtree(root)}
+    return paths, {uid: user_name(uid) for uid in {denial.uid for denial in denials}}
+
+
+async def why(call: Call, request: requests.Why) -> replies.Status:
+    names, denials = _named_or_all(call, request), call.keeper.enforcer.denials()
+    cgroups, users = await call.in_thread(_names_for, denials) if denials else ({}, {})
+    nodes = _nodes(call, call.bench.config["targets"])
+    explained: list[replies.Denial] = []
+    for denial in denials:
+        entry = _explained(call, denial, nodes, users[denial.uid], cgroups.get(denial.cgroup_id))
+        explained += [entry] if not request.targets or entry["target"] in names else []
+        if len(explained) == MAX_DENIALS:
+            break
+    return {**await status(call, request), "denials": explained}
+
+
+def _explained(
+    call: Call, denial: links.Denial, nodes: dict[Node, tuple[str, str]], user: str, cgroup_path: str | None
+) -> replies.Denial:
+    unknown = ("port {1}" if denial.node[0] == PORT else "device {1}:{2}").format(*denial.node)
+    name, path = nodes.get(denial.node, (None, unknown))
+    if lease := call.bench.leases.get(denial.lease_id):
+        name = name if name in lease.targets else lease.targets[0]
+        cause = f"it is leased by {reports.summary(call.bench, lease)}"
+        advice = f"Queue: benchlease run {name} --wait -- COMMAND"
+        if lease.uid == denial.uid:
+            way = "with its token: benchlease run -- COMMAND" if lease.token else "from the command that holds it."
+            advice = f"The process is outside its own user's lease. Stop it, and start it {way}"
+    elif denial.lease_id == links.UNLEASED:
+        cause, advice = "the process is in a lease on other targets", f"Lease {name or 'its target'} along with those."
+    elif denial.lease_id == links.NOBODY:
+        cause, advice = "it is closed while nobody holds it", f"Lease it: benchlease run {name or 'TARGET'} -- COMMAND"
+    else:
+        ending = call.keeper.ledger.ending_of(denial.lease_id)
+        name = ending.targets[0] if ending and name not in ending.targets else name
+        cause, advice = f"it was leased by {ending.user if ending else 'someone'}", "That lease is over. Try again."
+    return {
+        "time": timestamp(denial.time),
+        "count": denial.count,
+        "target": name,
+        "path": path,
+        "process": denial.name or None,
+        "pid": denial.pid or None,
+        "user": user,
+        "cgroup": cgroup_path,
+        "lease": reports.of_lease(call.bench, lease) if lease else None,
+        "cause": cause,
+        "advice": advice,
+    }
+
+
+async def explain_device(call: Call, request: requests.ExplainDevice) -> str:
+    bench, numbers = call.bench, (request.major, request.minor)
+    names = [name for name in bench.config["targets"] if any(x[1:] == numbers for x in bench.hardware.nodes(name))]
+    for lease in bench.in_the_way_of(names):
+        return f"{lease.names} is leased by {reports.summary(bench, lease)}"
+    return f"it belongs to {names[0]}, which the sandbox's `lease` doesn't have" if names else ""
+
+
+async def log(call: Call, request: requests.Log) -> replies.LogPage:
+    names, limit = configured(call.bench.config, request.targets), min(request.limit, limits.LOG_PAGE)
+    events, before = call.keeper.ledger.history(names, request.user, limit, request.before)
+    return {"log": list(map(reports.of_event, events)), "before": before}

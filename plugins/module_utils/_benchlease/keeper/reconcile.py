@@ -1,0 +1,273 @@
+"""The keeper's state, and the one reconcile that makes the kernel match the ledger and the hardware."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+from ..config import settings
+from ..config.locations import Places
+from ..errors import BenchleaseError
+from ..guard import cgroups
+from ..guard.enforcement import Enforcer
+from ..hardware import cdi_spec, engines
+from ..hardware.scan import Scanner
+from ..kernel import cgroup, clock, network, procfs
+from ..ledger.store import Ledger
+from ..rules import deadlines, queue
+from ..rules.bench import Bench, Clock
+from ..rules.lease import Lease, State
+from ..rules.targets import Hardware, Scan
+from . import journal
+from .locks import Locks
+from .threads import in_thread, start_task
+from .watches import Watches
+
+Result = TypeVar("Result")
+
+LONGEST_SLEEP = 10  # While there are leases: the clock may be set, or the bench suspended.
+RETRY_SECONDS = 1
+LOCK_SECONDS = 0.25  # Nothing tells when someone else's flock comes free.
+SCAN_SECONDS = 2  # A request waits no longer for a scan, and goes by the one before.
+STOP_SECONDS = 2
+
+
+class Keeper:
+    def __init__(self, places: Places) -> None:
+        self.places = places
+        self._boot = procfs.boot_id()
+        self._nothing_scanned = Hardware(settings.checked_config({}), Scan())
+        self.bench = Bench(self._nothing_scanned, self._read_clock())
+        self.ledger, self.locks, self.enforcer = Ledger(places.ledger), Locks(places.is_own), Enforcer()
+        self.faults: dict[int, BenchleaseError] = {}  # By lease. Such a lease keeps its targets, and is tried again.
+        self.after_reconcile: set[Callable[[], None]] = set()
+        self._scanner, self._watches = Scanner(places), Watches()
+        self._scan_error: BenchleaseError | None = None
+        self._ledger_error: BenchleaseError | None = None
+        self._one_scan_at_a_time = asyncio.Lock()
+        self._next_scan: asyncio.Task[None] | None = None
+        self._scan_is_due = float("inf")
+        self._jobs: set[tuple[int, str]] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_new = True
+
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._watches.fileno(), self.reconcile)
+        if not places.is_own:
+            self._addresses = network.address_changes()
+            self._loop.add_reader(self._addresses, self._on_address_change)
+
+    def _read_clock(self) -> Clock:
+        return Clock(time.time(), self._boot, clock.boot_time())
+
+    def _on_address_change(self) -> None:
+        with suppress(OSError):
+            while self._addresses.recv(1 << 16):
+                pass
+        if any(target["ports"] for target in self.bench.config["targets"].values()):
+            self.reconcile()
+
+    async def rescan(self, is_patient: bool = False) -> None:
+        """Read the configuration, look at the hardware, and reconcile. Raises if the bench is out of order."""
+        scan = self._next_scan = self._next_scan or start_task(self._scan())
+        if is_patient or self.bench.hardware is self._nothing_scanned:
+            await asyncio.shield(scan)
+        else:
+            await asyncio.wait([scan], timeout=max(0, min(SCAN_SECONDS, self._scan_is_due - time.monotonic())))
+        if not scan.done():
+            self.reconcile()
+        self.raise_if_out_of_order()
+
+    async def _scan(self) -> None:
+        async with self._one_scan_at_a_time:
+            self._next_scan, self._scan_is_due = None, time.monotonic() + SCAN_SECONDS
+            try:
+                self._read_ledger()
+                ports = {one.port for x in self.bench.holders() for one in x.cables.get(self._boot, {}).values()}
+                self.bench.hardware = await in_thread(self._scanner.scan, self.bench.hardware, ports)
+                self._scan_error = None
+            except Exception as error:
+                self._scan_error = BenchleaseError.of(error).copy()
+            self._scan_is_due = float("inf")
+            self.reconcile()
+
+    def raise_if_out_of_order(self) -> None:
+        if error := self._scan_error or self._ledger_error:
+            raise error.copy()
+
+    @contextmanager
+    def change(self) -> Iterator[Bench]:
+        """Apply rules, all or nothing. When the block is left, the ledger and the kernel have the change."""
+        if not self.ledger.is_readable:
+            self.raise_if_out_of_order()
+        self.bench.clock = self._read_clock()
+        try:
+            yield self.bench
+        except BaseException:
+            self.ledger.roll_back(self.bench)
+            raise
+        self.reconcile(reads_ledger=False)
+        if self._ledger_error:
+            raise self._ledger_error.copy()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        """Wait for a reconcile after which the condition holds, or until the time is up."""
+        met = self._loop.create_future()
+
+        def check() -> None:
+            if condition() and not met.done():
+                met.set_result(None)
+
+        if not condition():
+            self.after_reconcile.add(check)
+            try:
+                await asyncio.wait([met], timeout=seconds)
+            finally:
+                self.after_reconcile.remove(check)
+
+    def _read_ledger(self) -> None:
+        try:
+            self.ledger.read_into(self.bench)
+            self._ledger_error = None
+        except BenchleaseError as error:
+            self._ledger_error = error.copy()
+
+    def reconcile(self, reads_ledger: bool = True) -> None:
+        """Commit first, then change the kernel. Where nothing can be committed, guard what the ledger last said."""
+        bench = self.bench
+        if bench.hardware is self._nothing_scanned:  # Without a configuration, the guard stays as it is.
+            return
+        bench.clock = self._read_clock()
+        if reads_ledger:
+            self._read_ledger()
+        if self.ledger.is_readable:
+            self._commit()
+        if not self.ledger.is_readable:
+            self._watches.alive_among(set())
+        if not self.places.is_own:
+            bench.mode = (self.enforcer.enforce if self.ledger.is_readable else self.enforcer.close_everything)(bench)
+            with suppress(OSError):  # /run is full. No lease depends on the spec.
+                cdi_spec.publish(bench.hardware)
+        self.locks.keep_only({name for lease in bench.holders() for name in lease.targets})
+        for lease in bench.holders():
+            self._attempt(lease, self.locks.try_to_take, lease.targets)
+            if not self._ledger_error:
+                self._start_jobs(lease)
+        self._set_timer()
+        for listener in list(self.after_reconcile):
+            listener()
+
+    def _commit(self) -> None:
+        try:
+            self._apply_rules()
+            events = self.ledger.commit(self.bench)
+        except Exception as error:
+            self._ledger_error = BenchleaseError.of(error).copy()
+            self.ledger.roll_back(self.bench)
+            self._follow_cables()  # A cable may be replugged while the disk is full.
+            return
+        self._ledger_error, self._is_new = None, False
+        if events and not self.places.is_own:
+            journal.send(events)
+
+    def _apply_rules(self) -> None:
+        """Tell the rules what runs, and have them end what is over and grant what is free."""
+        bench = self.bench
+        self.faults = {number: self.faults[number] for number, _ in self._jobs if number in self.faults}
+        if self._is_new:
+            deadlines.renew_turns(bench)
+        for lease in bench.holders():
+            if gone := [run for run in lease.runs if cgroups.is_gone(bench, run)]:
+                bench.drop_runs(lease, gone)
+            if lease.sandbox and lease.state is State.HELD:
+                # Ahead of systemd, so that the slice is a member from a container's first instruction.
+                self._attempt(lease, partial(os.makedirs, exist_ok=True), lease.sandbox.slice)
+        bench.alive = self._watches.alive_among(deadlines.watched(bench))
+        deadlines.end_lapsed(bench)
+        for lease in bench.holders():
+            stoppable = deadlines.runs_to_stop(bench, lease)
+            if stopped := [run for run in stoppable if self._attempt(lease, cgroups.stop_if_quick, run)]:
+                bench.drop_runs(lease, stopped)
+        deadlines.remove_empty(bench)
+        if self.places.is_own:
+            bench.locks = self.locks.of_others(bench.config["targets"])
+        queue.serve(bench)
+        self._follow_cables()
+
+    def _follow_cables(self) -> None:
+        """USB ports are numbered anew at each boot."""
+        bench, followed = self.bench, {}
+        for lease in bench.holders():
+            uptime, seen = bench.clock.now - bench.clock.boot_time, lease.cables.get(self._boot, {})
+            sightings, stand_ins = bench.hardware.follow(bench.targets_of(lease), seen, uptime)
+            followed.update(stand_ins)
+            if sightings != seen:
+                bench.update(lease, cables={self._boot: sightings})
+        if followed != bench.hardware.followed:
+            bench.hardware = Hardware(bench.config, bench.hardware.scan, followed)
+
+    def _attempt(self, lease: Lease, step: Callable[..., Result], *arguments: object) -> Result | None:
+        """Run a step whose failure concerns only one lease. Returns its result, or None if it failed."""
+        try:
+            return step(*arguments)
+        except Exception as error:
+            self.faults.setdefault(lease.id, BenchleaseError.of(error).copy())
+            return None
+
+    def _start_jobs(self, lease: Lease) -> None:
+        """Start what is slow: killing a lease's processes, and asking a sandbox's engine."""
+        bench = self.bench
+        for run in (run for run in deadlines.runs_to_stop(bench, lease) if run.cgroup_id):
+            self._start_job(lease, run.cgroup, partial(cgroup.destroy, run.cgroup, STOP_SECONDS))
+        if lease.sandbox and lease.state is State.ENDING:
+            self._start_job(lease, "slice", partial(cgroup.destroy, lease.sandbox.slice, STOP_SECONDS))
+        elif lease.sandbox and lease.state is State.CLEANING:
+            remove = partial(cgroups.remove_slice, lease.sandbox.slice, STOP_SECONDS)
+            self._start_job(lease, "slice", remove, deadlines.hear_clean_up)
+        elif lease.sandbox and deadlines.is_sandbox_in_doubt(bench, lease):
+            self._start_job(lease, "engine", partial(engines.is_stopped_for_good, lease.sandbox), deadlines.hear_engine)
+
+    def _start_job(
+        self,
+        lease: Lease,
+        name: str,
+        work: Callable[[], bool],
+        rule: Callable[[Bench, Lease, bool], None] | None = None,
+    ) -> None:
+        """Start it unless it runs. The rule gets its outcome, and the next reconcile starts it again if need be."""
+
+        async def job() -> None:
+            try:
+                outcome = await in_thread(work)
+                self.faults.pop(lease.id, None)
+                if rule and lease.id in self.bench.leases:
+                    with self.change() as bench:
+                        rule(bench, bench.leases[lease.id], outcome)
+            except Exception as error:
+                self.faults[lease.id] = BenchleaseError.of(error).copy()
+                self.reconcile()
+                await asyncio.sleep(RETRY_SECONDS)
+            self._jobs.remove((lease.id, name))
+            self.reconcile()
+
+        if (lease.id, name) not in self._jobs:
+            self._jobs.add((lease.id, name))
+            start_task(job())
+
+    def _set_timer(self) -> None:
+        bench = self.bench
+        lacks_a_lock = not all(self.locks.has(lease.targets) for lease in bench.holders())
+        seconds = min(
+            deadlines.seconds_to_next(bench),
+            LONGEST_SLEEP,
+            RETRY_SECONDS if self._ledger_error or self.faults else LONGEST_SLEEP,
+            LOCK_SECONDS if lacks_a_lock or bench.locks else LONGEST_SLEEP,
+        )
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(seconds, self.reconcile) if bench.leases or self._ledger_error else None

@@ -1,0 +1,64 @@
+"""Keeping the clients in the queue informed."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..rules import queue
+from .reconcile import Keeper
+
+QUIET_SECONDS = 10  # Between two lines to one waiter.
+DELAY_SECONDS = 1  # So that a hand-over is done before all the others wake up to hear of it.
+
+
+@dataclass(eq=False)
+class _Waiter:
+    lease_id: int
+    tell: Callable[[str], None]
+    place: str = ""
+    told_at: float = float("-inf")
+
+
+class Waiters:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._waiters: set[_Waiter] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        keeper.after_reconcile.add(self._tell_soon)
+
+    async def wait(self, lease_id: int, tell: Callable[[str], None]) -> None:
+        """Returns when a lease is no longer queued. Meanwhile, `tell` gets a line whenever its place has changed."""
+
+        def is_served() -> bool:
+            lease = self._keeper.bench.leases.get(lease_id)
+            return not (lease and lease.wants)
+
+        if not is_served():
+            self._waiters.add(waiter := _Waiter(lease_id, tell))
+            try:
+                self._tell({waiter})
+                await self._keeper.until(is_served)
+            finally:
+                self._waiters.remove(waiter)
+
+    def _tell_soon(self) -> None:
+        if self._waiters and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(DELAY_SECONDS, self._tell_all)
+
+    def _tell_all(self) -> None:
+        self._timer = None
+        self._tell(self._waiters)
+
+    def _tell(self, waiters: set[_Waiter]) -> None:
+        bench, now = self._keeper.bench, time.monotonic()
+        obstacles = queue.obstacles(bench, bench.leases.values())
+        for waiter in waiters:
+            if (obstacle := obstacles.get(waiter.lease_id)) and obstacle.place != waiter.place:
+                if now - waiter.told_at < QUIET_SECONDS:
+                    self._tell_soon()
+                else:
+                    waiter.place, waiter.told_at = obstacle.place, now
+                    waiter.tell(obstacle.text)

@@ -1,1 +1,0 @@
-"""Who holds which target, and making the kernel agree."""

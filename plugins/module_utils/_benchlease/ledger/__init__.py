@@ -1,0 +1,1 @@
+"""The SQLite file that says who holds what, and its migrations."""

@@ -1,0 +1,114 @@
+"""A lease and the other records that a ledger keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from .targets import Sighting
+
+
+class State(Enum):
+    QUEUED = "waits for its targets"
+    PREPARING = "has its targets, which are guarded; its client has yet to claim them"
+    HELD = "is its holder's to use"
+    ENDING = "its processes are being killed"
+    CLEANING = "nothing runs in it, and its slice is being removed"
+    GONE = "its targets have passed on"
+
+
+NEXT_STATES = {
+    State.QUEUED: (State.PREPARING, State.ENDING),
+    State.PREPARING: (State.HELD, State.ENDING),
+    State.HELD: (State.ENDING,),
+    State.ENDING: (State.CLEANING, State.GONE),
+    State.CLEANING: (State.GONE,),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One `benchlease run`: its cgroup, the process that waits outside it, and the command inside.
+
+    Where there is no cgroup, `cgroup_id` is 0 and `cgroup` is only a name. Processes are as `procfs.identity` has them.
+    """
+
+    cgroup_id: int
+    cgroup: str
+    boot: str
+    runner: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """A container that holds a lease through a slice, which outlasts the container's restarts."""
+
+    engine: str
+    name: str
+    slice: str
+    starter: str  # The boot and the process of the task that last started or replaced it.
+
+
+@dataclass(frozen=True)
+class Lease:
+    """One from `acquire` has a token and a TTL, and one of a container has a sandbox. One from `run` has neither."""
+
+    id: int
+    state: State
+    targets: tuple[str, ...]  # While it is queued, all that would do.
+    wants: int  # How many of them it waits for.
+    uid: int
+    user: str
+    label: str
+    purpose: str
+    priority: int
+    client: str | None  # The process that asked for it, until that has claimed it.
+    boot: str  # In which it was asked for.
+    started: float
+    clock: Mapping[str, float]  # By boot: when that began, on the clock that `started` and `expires` are by.
+    expires: float | None = None
+    token: str | None = None
+    ttl: int | None = None
+    sandbox: Sandbox | None = None
+    cables: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)  # By boot, and by selector.
+    admitted: Mapping[str, str] = field(default_factory=dict)  # By cgroup: what that is.
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in (State.ENDING, State.CLEANING)
+
+    @property
+    def names(self) -> str:
+        return ", ".join(self.targets)
+
+    def own_cgroups(self) -> list[str]:
+        """Those that exist for it, unlike the admitted ones."""
+        return [run.cgroup for run in self.runs if run.cgroup_id] + ([self.sandbox.slice] if self.sandbox else [])
+
+
+@dataclass(frozen=True)
+class Drain:
+    target: str
+    user: str
+    reason: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """An entry of the history."""
+
+    time: float
+    event: str
+    targets: tuple[str, ...]
+    actor: str
+    detail: str
+    lease: int | None = None
+    user: str | None = None
+    label: str | None = None
+    purpose: str | None = None
+    ends: bool = False  # Whether it is the lease's last.
+    token: str | None = None  # Only in the last.
