@@ -136,7 +136,7 @@ class Bench(ABC):
         wait_until(lambda: self.run(booted, check=False).returncode == 0, f"{self.name} to boot", 300, self.directory)
 
     def ssh_command(self, command: str, user: str = "root", *options: str) -> list[str]:
-        """Each use is a login of its own."""
+        """Each use is a login of its own, except in QEMU."""
         return ["ssh", "-F", str(self.ssh_config), "-oConnectTimeout=20", *options, "-l", user, self.name, command]
 
     def run(

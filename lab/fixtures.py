@@ -5,15 +5,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from . import Bench, OldQemuBench, QemuBench, new_bench, playbooks
+from . import Bench, LabError, OldQemuBench, QemuBench, modules, new_bench, playbooks, releases
 
 SLOW_BENCHES = ("old_bench", "qemu_bench")
-
-
-def _with_leases(bench: Bench) -> Iterator[Bench]:
-    with bench:
-        playbooks.play(bench, playbooks.SITE, "-e", '{"benchlease_sandboxes": []}')
-        yield bench
 
 
 @pytest.fixture
@@ -25,23 +19,29 @@ def bare_bench() -> Iterator[Bench]:
 
 @pytest.fixture(scope="module")
 def bench() -> Iterator[Bench]:
-    """A bench that `site` has set up, shared by one file's tests."""
+    """A bench with the leases and the sandbox of site-vars.yml, shared by one file's tests."""
     with new_bench(f"site-{os.getpid()}") as bench:
         bench.run("lab-import-busybox")
-        playbooks.play(bench)
+        releases.install(bench)
+        if "code" in (result := modules.run(bench, "docker_gpu_sandbox", releases.SITE["benchlease_sandboxes"][0])):
+            raise LabError(result["msg"])
         yield bench
 
 
 @pytest.fixture(scope="session")
 def qemu_bench() -> Iterator[Bench]:
     """One in QEMU, with udev, cgroup controllers and two cables. All files share it, since it is slow to boot."""
-    yield from _with_leases(QemuBench(f"qemu-{os.getpid()}"))
+    with QemuBench(f"qemu-{os.getpid()}") as bench:
+        releases.install(bench)
+        yield bench
 
 
 @pytest.fixture(scope="session")
 def old_bench() -> Iterator[Bench]:
-    """The same with Linux 5.10 and Python 3.9."""
-    yield from _with_leases(OldQemuBench(f"old-{os.getpid()}"))
+    """The same with Linux 5.10 and Python 3.9, which Ansible sets up."""
+    with OldQemuBench(f"old-{os.getpid()}") as bench:
+        playbooks.play(bench, playbooks.SITE, "-e", '{"benchlease_sandboxes": []}')
+        yield bench
 
 
 def _slow_bench_of(item: pytest.Function) -> str:

@@ -12,6 +12,7 @@ from .fleet import Fleet
 from .host import LAB_SOURCE, LabError
 
 SITE = "benchlease.confine.site"
+SECONDS = 600
 SITE_VARS = f"@{LAB_SOURCE / 'site-vars.yml'}"
 
 
@@ -48,5 +49,5 @@ def task(bench: Bench, module: str, arguments: dict[str, Any], *options: str) ->
 def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
     environment = {**os.environ, "ANSIBLE_NOCOLOR": "1"}
     return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment, check=False
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment, timeout=SECONDS, check=False
     )

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 from .bench import Bench
@@ -43,7 +44,8 @@ class QemuBench(Bench):
         run(
             *machine,
             # Software emulation runs everywhere, also on machines that are virtual themselves.
-            *("-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none"),
+            # With two processors, one spins for minutes whenever this machine is too busy to run the other.
+            *("-accel", "tcg", "-smp", "1", "-m", "1024", "-nodefaults", "-display", "none"),
             *("-kernel", image.boot_file("vmlinuz"), "-initrd", image.boot_file("initrd.img")),
             *("-append", f"root=/dev/vda rw console={console} quiet net.ifnames=0 {FOR_SPEED}"),
             *("-drive", f"file={disk},if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
@@ -54,11 +56,15 @@ class QemuBench(Bench):
             *("-pidfile", self.directory / "pid", "-daemonize"),
         )
         forward = next(line for line in self._command("info usernet").splitlines() if "HOST_FORWARD" in line)
-        self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}")
+        # An emulated login takes seconds, so each user has only one.
+        shared = "ControlMaster auto", f"ControlPath {self.directory}/ssh-%r", "ControlPersist yes"
+        self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}", *shared)
 
     def reboot(self) -> None:
         boot_id = self.run("cat /proc/sys/kernel/random/boot_id").stdout.strip()
         self.run("systemctl reboot", check=False)
+        for login in self.directory.glob("ssh-*"):  # QEMU's network would keep them waiting for good.
+            subprocess.run(["ssh", "-S", login, "-O", "exit", self.name], capture_output=True, check=False)
         self.wait_for_boot(f"! grep -q {boot_id} /proc/sys/kernel/random/boot_id")
 
     def power_off(self) -> None:
@@ -70,10 +76,11 @@ class QemuBench(Bench):
         self._command(f"device_del cable{cable}")
         self.settle(f"! test -e /sys/bus/usb/devices/*-{cable}")
 
-    def plug(self, cable: int, serial: str | None = None) -> None:
+    def plug(self, cable: int, serial: str | None = None, settle: bool = True) -> None:
         """With another `serial`, it is another cable in that port, or the same after a firmware load."""
         self._command(f"device_add {_cable(cable, serial)}")
-        self.settle(f"test -e {self.tty(cable, serial)}")
+        if settle:
+            self.settle(f"test -e {self.tty(cable, serial)}")
 
     def settle(self, condition: str) -> None:
         self.run(f"timeout 240 sh -c 'until {condition}; do sleep 0.1; done' && udevadm settle")

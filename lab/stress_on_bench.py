@@ -83,8 +83,9 @@ def lease(user: str, dice: random.Random) -> dict[str, Any]:
     follow(start(user, "benchlease", "acquire", *wish, "--ttl", "1m", "--token-file", token), request)
     if request["status"] == 0:
         follow(start(user, "benchlease", "run", "--token-file", token, *holder[:-1]), request)
-        while "Try again" in follow(start(user, "benchlease", "release", "--token-file", token), {}):
-            pass
+        release: dict[str, Any] = {}
+        follow(start(user, "benchlease", "release", "--token-file", token), release)
+        request.update({"error": release["error"]} if "error" in release else {})
     return request
 
 
@@ -99,17 +100,15 @@ def client(number: int) -> None:
 
 
 def victims() -> dict[str, list[int]]:
-    """By kind. Most helpers only wait for their request, so the one that has the ledger is a kind of its own."""
+    """By kind."""
     found: dict[str, list[int]] = {"runner": [process.pid for process in list(running)]}
     for directory in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
             words = (directory / "cmdline").read_text().split("\0")
             if words[0] == "bash" and "holder" in words:
                 found.setdefault("holder", []).append(int(directory.name))
-            elif words[2].endswith("benchlease/helper") and "python" in words[0]:
-                is_busy = any(os.readlink(link).endswith("ledger.sqlite3") for link in (directory / "fd").iterdir())
-                kind = "keeper" if words[3] == "keep" else "helper" if is_busy else "idle helper"
-                found.setdefault(kind, []).append(int(directory.name))
+            elif words[2] in ("/usr/lib/benchlease/helper", "/usr/lib/benchlease/keeper") and "python" in words[0]:
+                found.setdefault(os.path.basename(words[2]), []).append(int(directory.name))
     return found
 
 
@@ -127,9 +126,10 @@ def kill_at_random() -> None:
 def leftovers() -> list[str]:
     """Without a command, since each would tidy up."""
     sys.path += glob.glob("/usr/lib/benchlease/*/")
-    from _benchlease.lease import config, guard, locations  # type: ignore[import-not-found]
+    from _benchlease.config import locations, stored  # type: ignore[import-not-found]
+    from _benchlease.guard.links import Guard  # type: ignore[import-not-found]
 
-    attached = guard.Guard.attached(config.load(locations.SYSTEM))
+    attached = Guard.attached(stored.load(locations.SYSTEM))
     found = [f"an entry in the map {name}" for name in ("nodes", "members") for _ in attached._items(name)]
     with closing(sqlite3.connect("file:/var/lib/benchlease/ledger.sqlite3?mode=ro", uri=True)) as ledger:
         found += [f"lease {number}" for (number,) in ledger.execute("SELECT id FROM leases")]

@@ -2,30 +2,31 @@
 
 import os
 import sys
+import threading
 from contextlib import suppress
 
 AUDITED = "os.rename os.remove os.mkdir os.rmdir os.symlink os.chown os.posix_spawn subprocess.Popen"
-CALLED = "map_update map_delete link_create link_detach obj_pin commit _write _ring"
+CALLED = "map_update map_delete link_create link_detach obj_pin commit _write reply_line"
 
 
 def arm():
-    """Only the first process that has an effect is killed. It leaves /run/killed."""
+    """The first process that has an effect takes the count, and leaves /run/killed when it is killed."""
     countdown = []
 
     def step():
-        if not countdown:
-            countdown.append(0)
-            with suppress(FileNotFoundError), open("/run/kill-at") as file:
+        with suppress(FileNotFoundError), open("/run/kill-at") as file:
+            countdown[:] = range(int(file.read() or 0))
+            if countdown:
                 os.unlink(file.name)
-                countdown[0] = int(file.read())
-        countdown[0] -= 1
-        if countdown[0] == 0:
+        if countdown and countdown.pop() == 0:
             os.mknod("/run/killed")
             os.kill(os.getpid(), 9)
 
     def audit(event, arguments):
         if event in AUDITED.split():
             path = str(arguments[0])
+            if path == "/run/kill-at":
+                return
             # One of a release's hundred files stands for all. A relative path is in a release that is being removed.
             if ("/_benchlease" not in path or "errors.py" in path) and (path[0] == "/" or "Popen" in event):
                 step()
@@ -36,7 +37,8 @@ def arm():
 
     sys.addaudithook(audit)
     sys.setprofile(profile)
+    threading.setprofile(profile)
 
 
-if os.path.exists("/run/kill-at") and sys.argv[1:2] in (["confine"], []):
+if sys.argv[0].endswith("keeper") or (os.path.exists("/run/kill-at") and sys.argv[1:2] == ["confine"]):
     arm()

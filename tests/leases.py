@@ -1,17 +1,22 @@
 """What the tests of leases share."""
 
 import json
+import shlex
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from lab.host import wait_until
 from lab.probes import OPENS, try_open
 from lab.releases import SITE, install
+from plugins.module_utils._benchlease.protocol.lines import VERSION
 
 BOARD, OTHER_BOARD = "/dev/lab/kv260", "/dev/lab/arty"
 RUN = "benchlease run kv260 --"
+KEEPER = "$(systemctl show -P MainPID benchlease)"
+ASK_KEEPER = Path(__file__).with_name("ask_keeper.py").read_text()
 LEFTOVERS = "find /sys/fs/cgroup /run -maxdepth 5 -name 'benchlease-*'"
 
 
@@ -56,6 +61,20 @@ def failure(bench, command, user="alice", **options):
     done = bench.run(command, user, check=False, **options)
     assert "Traceback" not in done.stderr
     return done.returncode, done.stderr
+
+
+def line(verb, **fields):
+    return f"{verb} {json.dumps({'protocol': VERSION, **fields})}"
+
+
+def ask(bench, user, *lines):
+    """The keeper's answers to these lines, which one process sends."""
+    done = bench.run(f"python3 -c {shlex.quote(ASK_KEEPER)}", user, stdin="".join(f"{one}\n" for one in lines))
+    return list(map(json.loads, done.stdout.splitlines()))
+
+
+def codes(bench, user, *lines):
+    return [answer.get("error", {}).get("code") for answer in ask(bench, user, *lines)]
 
 
 def wait_until_free(bench):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from lab import playbooks
+from lab import modules, playbooks
 
 GPU = "lab.example/gpu=0"
 LIBRARY = "/vendor/lib/liblabgpu.so.1"
@@ -29,13 +29,16 @@ def nothing_is_left(bench):
 
 
 def sandbox(bench, *flags, **options):
+    """With flags of Ansible's, it goes through Ansible."""
     defaults = {"name": "box", "image": "lab/busybox", "cdi_devices": [GPU]}
+    if not flags:
+        return modules.run(bench, "docker_gpu_sandbox", defaults | options)
     return playbooks.task(bench, "docker_gpu_sandbox", defaults | options, *flags)
 
 
 def execute(bench, *script, **options):
     defaults = {"name": "box", "argv": ["sh", "-c", "\n".join(script)]}
-    return playbooks.task(bench, "docker_gpu_sandbox_exec", defaults | options)
+    return modules.run(bench, "docker_gpu_sandbox_exec", defaults | options)
 
 
 def run(bench, *script, **options):

@@ -6,7 +6,7 @@ import shlex
 import yaml
 
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
-from tests.leases import BOARD, SITE, configured, failure, status
+from tests.leases import BOARD, KEEPER, SITE, configured, failure, status
 
 WORKS, REFUSED = "clock speed 1000 kHz", "LIBUSB_ERROR_IO"
 
@@ -19,7 +19,7 @@ def openocd(cable):
         "adapter speed 1000; proc jtag_init {} {}; "
         "gdb_port disabled; tcl_port disabled; telnet_port disabled; jtag newtap x tap -irlen 6; init; shutdown"
     )
-    log = f"timeout 120 openocd -c {shlex.quote(script)} 2>&1"
+    log = f"timeout -s KILL 120 openocd -c {shlex.quote(script)} 2>&1"
     return f"echo $({log} | grep -oE '{WORKS}|{REFUSED}' | sort -u | tail -n 1)"
 
 
@@ -62,7 +62,11 @@ def test_the_lease_follows_a_replug_and_leaves_the_old_numbers_behind(qemu_bench
         # The names that it is going to get.
         usbfs, tty = f"{old_usbfs[:-3]}{int(old_usbfs[-3:]) + 2:03}", "/dev/ttyUSB1"
         rogue.ask(f"{rogue_loop(usbfs, tty)} & echo started")
-        qemu_bench.plug(1)
+        # The keeper never gets to look at this node: it is killed while udev waits for it.
+        qemu_bench.run(f"kill -STOP {KEEPER}")
+        qemu_bench.plug(1, settle=False)
+        qemu_bench.run(f"until pgrep -x helper && test -e {usbfs}; do sleep 0.1; done; sleep 2; kill -9 {KEEPER}")
+        qemu_bench.settle(f"test -e {qemu_bench.tty(1)}")
         assert nodes_of(qemu_bench, "cable1") == [usbfs, tty]
         assert [lease.ask(open_command(path)) for path in (usbfs, tty)] == [OPENS, OPENS]
         assert rogue.ask("touch stop; wait") == "opened 0 times"
@@ -91,6 +95,7 @@ def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_u
     with shell(qemu_bench, "bob") as rogue:
         old = rogue.ask(f"trap '' HUP; exec 3<>{qemu_bench.tty(2)}; readlink /proc/self/fd/3")
         evict = "benchlease acquire cable2 --evict --query env.BENCHLEASE_TTY; cat /run/cdi/benchlease.json"
+        evict = f"mount --bind /bin/true /bin/udevadm; {evict}; umount /bin/udevadm"  # Or the keeper waits for it.
         without_udev = f"udevadm control --stop-exec-queue; {evict}; udevadm control --start-exec-queue; udevadm settle"
         new, spec = qemu_bench.run(without_udev).stdout.splitlines()
     qemu_bench.run("benchlease release cable2")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import playbooks
-from lab.host import wait_until
+from lab import modules, playbooks
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from lab.releases import this_release
 from tests.leases import BOARD
@@ -16,6 +15,7 @@ pytestmark = pytest.mark.long
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
+OPTIONS = {"users": ["alice", "bob"], "targets": {"kv260": {"devices": [BOARD]}}}
 PLACES = "/etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* /run/cdi/*"
 
 
@@ -27,9 +27,8 @@ def changes(output):
     return int(re.search(r"changed=(\d+)", output)[1])
 
 
-def setup(bench, *flags, **options):
-    defaults = {"users": ["alice", "bob"], "targets": {"kv260": {"devices": [BOARD]}}}
-    return playbooks.task(bench, "lease_confine_setup", defaults | options, *flags)
+def setup(bench, check_mode=False, **options):
+    return modules.run(bench, "lease_confine_setup", OPTIONS | options, check_mode)
 
 
 def test_site_checks_converges_and_then_changes_nothing(bare_bench):
@@ -60,28 +59,25 @@ def test_site_checks_converges_and_then_changes_nothing(bare_bench):
 
 
 def test_what_ships_is_the_tree_and_drift_is_repaired(bare_bench):
-    assert setup(bare_bench)["mode"] == "kernel"
-    installed = bare_bench.run("cd /usr/lib/benchlease/*/_benchlease && ls cli/*.py lease/*.py").stdout.split()
-    tree = {str(path.relative_to(PACKAGE)) for part in ("cli", "lease") for path in PACKAGE.glob(f"{part}/*.py")}
-    assert set(installed) == tree - {"cli/tasks.py"}
+    def through_ansible():
+        return playbooks.task(bare_bench, "lease_confine_setup", OPTIONS)
+
+    assert through_ansible()["mode"] == "kernel"
+    parts = "cli client config guard hardware keeper ledger protocol rules".split()  # noqa: SIM905
+    listing = f"cd /usr/lib/benchlease/*/_benchlease && ls *.py {{{','.join(parts)}}}/*.py"
+    tree = {str(path.relative_to(PACKAGE)) for part in (".", *parts) for path in PACKAGE.glob(f"{part}/*.py")}
+    assert set(bare_bench.run(listing).stdout.split()) == tree - {"cli/lease_module.py"}
 
     for drift in (
         "rm /sys/fs/bpf/benchlease",
+        "systemctl stop benchlease.socket",
         "chmod 777 /usr/lib/benchlease/helper",
         "echo 'raise SystemExit' >$(echo /usr/lib/benchlease/*/_benchlease/errors.py)",
     ):
         bare_bench.run(drift)
-        assert setup(bare_bench)["changed"]
-    assert not setup(bare_bench)["changed"]
+        assert through_ansible()["changed"]
+    assert not through_ansible()["changed"]
     assert bare_bench.run("benchlease run kv260 -- echo held", "alice").stdout == "held\n"
-
-
-def test_a_helper_that_waits_hands_over_to_a_newer_one(bare_bench):
-    setup(bare_bench)
-    with shell(bare_bench, "alice", "benchlease run kv260 --"):
-        mark = 'sys.argv[1:] or open("/run/by-new", "w")'
-        bare_bench.run(f"sed -i 's|^import sys|&; {mark}|' /usr/lib/benchlease/helper")
-    bare_bench.run("test -e /run/by-new")
 
 
 def test_sudoers_lands_only_if_visudo_accepts_it(bare_bench):
@@ -180,16 +176,14 @@ def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, ve
     stored = (FIXTURES / f"ledger-v{version}.sql").read_text()
     bare_bench.run(f'cd /var/lib/benchlease && rm ledger.sqlite3 && python3 -c "{restore}"', stdin=stored)
     before = bare_bench.run("sha256sum /var/lib/benchlease/*").stdout
-    setup(bare_bench, "--check")
+    setup(bare_bench, check_mode=True)
     assert bare_bench.run("sha256sum /var/lib/benchlease/*").stdout == before
     assert try_open(bare_bench, BOARD, "bob") == OPENS
 
     bare_bench.reboot()
     # Before any benchlease command, since each would attach the guard.
     assert try_open(bare_bench, BOARD, "bob") == EPERM
-    wait_until(
-        lambda: bare_bench.run("systemctl is-active benchlease-keeper-7", check=False).returncode == 0, "a keeper"
-    )
+    bare_bench.run("systemctl is-active benchlease")
     with shell(bare_bench, "alice", "BENCHLEASE_TOKEN=stored-token benchlease run --") as lease:
         assert lease.ask(open_command(BOARD)) == OPENS
     (target,) = json.loads(bare_bench.run("benchlease status --json").stdout)["targets"]

@@ -66,7 +66,12 @@ def test_the_next_bench_clears_one_whose_warden_was_killed_too():
 
 def run(*command, **options):
     done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False, **{"cwd": CHECKOUT} | options
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+        **{"cwd": CHECKOUT, "timeout": 800} | options,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr

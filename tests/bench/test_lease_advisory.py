@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lab import playbooks
+from lab import modules
 from lab.host import wait_until
 from lab.probes import OPENS, shell, try_open
 from lab.releases import this_release
@@ -43,7 +43,7 @@ def test_of_many_who_wait_at_once_only_one_holds_it_at_a_time(bare_bench, comman
     assert bare_bench.run(crowd).stdout.split() == ["alone"] * 6
 
 
-def test_the_keeper_is_a_fork_that_ends_the_lease(bare_bench, command):
+def test_a_users_own_keeper_ends_the_lease_and_exits_when_idle(bare_bench, command):
     def wait_until_unlocked():
         wait_until(lambda: bare_bench.run(IS_LOCKED, "bob", check=False).returncode, "the flock to come free")
 
@@ -57,11 +57,11 @@ def test_the_keeper_is_a_fork_that_ends_the_lease(bare_bench, command):
     with shell(bare_bench, "alice") as rogue:
         rogue.ask(f"exec 3<{BOARD}; echo opened")
         assert "device_in_use" in failure(bare_bench, f"{command} run kv260 -- true")[1]
-    wait_until(lambda: bare_bench.run("pgrep -f 'own kee[p]'", check=False).returncode, "the keepers to end")
+    wait_until(lambda: bare_bench.run("pgrep -f 'without_roo[t]'", check=False).returncode, "the keeper to end")
 
 
 def test_beside_an_installed_helper_there_is_never_a_second_ledger(bare_bench, command):
-    playbooks.task(bare_bench, "lease_confine_setup", json.loads(CONFIG) | {"users": ["alice"]})
+    modules.run(bare_bench, "lease_confine_setup", json.loads(CONFIG) | {"users": ["alice"]})
     assert "helper_unavailable" in failure(bare_bench, f"{command} run kv260 -- true", "bob")[1]
     assert "not_allowed" in failure(bare_bench, f"{command} confine install --user", "carol")[1]
     assert bare_bench.run("ls -A ~carol | grep -E 'config|local'; true").stdout == ""

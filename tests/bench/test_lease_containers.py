@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lab import playbooks
+from lab import modules
 from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status
@@ -65,7 +65,7 @@ def test_a_gpu_target_is_the_devices_own_nodes_and_follows_its_spec(bench, gpus)
 
 
 def test_a_target_that_resolves_to_no_node_is_an_error(bench, gpus):
-    result = playbooks.task(bench, "lease_confine_setup", {"targets": {"x": {"cdi": ["lab.example/card=none"]}}})
+    result = modules.run(bench, "lease_confine_setup", {"targets": {"x": {"cdi": ["lab.example/card=none"]}}})
     assert (result["code"], "no device node of its own" in result["msg"]) == ("invalid_config", True)
 
 
@@ -110,7 +110,7 @@ def test_the_lease_is_back_ahead_of_the_container_after_a_reboot(bare_bench):
     # With Podman, since Docker 26 can't restore a container that has CDI devices.
     bare_bench.run("lab-import-busybox; docker save lab/busybox | podman load; systemctl enable podman-restart")
     write_spec(bare_bench, BOARD, OTHER_BOARD)
-    playbooks.task(bare_bench, "lease_confine_setup", {"targets": GPUS, "users": ["bob"]})
+    modules.run(bare_bench, "lease_confine_setup", {"targets": GPUS, "users": ["bob"]})
     leasing(bare_bench, restart_policy="always", **PODMAN)
     bare_bench.reboot()
     assert (log_of(bare_bench, "box", 4, "podman"), try_open(bare_bench, BOARD, "bob")) == ([OPENS] * 4, EPERM)

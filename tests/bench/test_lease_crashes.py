@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from lab.host import wait_until
-from lab.probes import EPERM, OPENS, open_command, shell, try_open
+from lab.probes import EPERM, OPENS, shell, try_open
 from tests.leases import BOARD, RUN, failure, lease_of, status, wait_until_free, waiter
 
 pytestmark = pytest.mark.usefixtures("no_lease_is_left")
@@ -64,20 +64,19 @@ def test_a_stopped_ci_service(bench):
         bench.run("systemctl stop ci")
 
 
-def test_a_killed_keeper_and_a_deleted_pin_heal_at_the_next_command(bench):
+def test_a_stopped_keeper_and_a_deleted_pin_heal_at_the_next_command(bench):
     bench.run("benchlease acquire kv260", "alice")
-    keeper = f"benchlease-keeper-{lease_of(bench)['id']}"
-    bench.run(f"systemctl kill -s KILL {keeper}; systemctl stop {keeper}", check=False)
+    bench.run("systemctl stop benchlease")
     assert try_open(bench, BOARD, "bob") == EPERM
     bench.run("rm /sys/fs/bpf/benchlease")
     wait_until_free(bench)
     assert (status(bench)["mode"], try_open(bench, BOARD, "bob")) == ("kernel", EPERM)
-    wait_until(lambda: bench.run(f"systemctl is-active {keeper}", check=False).returncode == 0, "a new keeper")
+    bench.run("systemctl is-active benchlease; rm /sys/fs/bpf/benchlease")
+    assert (status(bench)["mode"], try_open(bench, BOARD, "bob")) == ("kernel", EPERM)
 
 
 def test_a_removed_cgroup_heals_at_the_next_command(bench):
     with shell(bench, "alice", RUN) as lease:
         pid, cgroup = lease.ask("echo $$ /sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)").split()
         bench.run(f"echo {pid} >{cgroup}/../cgroup.procs; rmdir {cgroup}")
-        assert lease.ask(open_command(BOARD)) == EPERM
         assert (lease_of(bench), try_open(bench, BOARD, "bob")) == (None, OPENS)

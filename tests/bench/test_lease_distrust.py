@@ -32,7 +32,7 @@ def write(path, text):
         file.write(text)
 
 def on_call(frame, event, _):
-    if event == "call" and frame.f_code.co_name == "ask" and frame.f_locals["verb"] == "relaunch":
+    if event == "call" and frame.f_code.co_name == "hide_cables":
         uid, gid = os.getuid(), os.getgid()
         os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNS)
         write("/proc/self/uid_map", f"{uid} {uid} 1")
@@ -96,12 +96,6 @@ def test_a_lease_that_cannot_be_ended_stays_guarded_and_holds_up_no_other(bench)
         bench.run(f"umount {directory}")
         assert next_one.wait() == 0
     wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to open again")
-
-
-def test_the_helper_takes_no_file_of_its_callers_as_a_stream(bench):
-    ask = """echo '{"verb": "status"}' | sudo /usr/lib/benchlease/helper"""
-    assert '"mode": "kernel"' in bench.run(ask, "alice").stdout
-    assert "must be pipes" in bench.run(f"{ask} 2>errors", "alice").stdout
 
 
 def test_root_imports_nothing_from_a_users_directory(bench):

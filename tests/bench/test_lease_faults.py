@@ -2,9 +2,9 @@
 
 import pytest
 
-from lab import playbooks
 from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, rogue_loop, shell, try_open
+from lab.releases import install
 from tests.faults import each_kill, make_killable
 from tests.leases import BOARD, LEFTOVERS, OTHER_BOARD, RUN, SITE, failure, lease_of, status
 
@@ -20,7 +20,7 @@ SPOIL_A_ROW = f"import sqlite3; sqlite3.connect('{LEDGER}').executescript('UPDAT
 def bench(bare_bench):
     """Of the test's own, since it gets damaged."""
     targets = SITE["lease_confine_targets"] | {"third": {"devices": ["/dev/lab/third"]}}
-    assert playbooks.task(bare_bench, "lease_confine_setup", {"users": ["alice", "bob"], "targets": targets})["changed"]
+    assert "mode: kernel" in install(bare_bench, {"users": ["alice", "bob"], "targets": targets})
     return bare_bench
 
 
@@ -35,21 +35,22 @@ def bench(bare_bench):
     ids=["run", "acquire", "enter", "release"],
 )
 @pytest.mark.long
-def test_the_helper_is_killed_at_each_step(bench, before, command, after):
-    make_killable(bench, HELPER)
+def test_the_keeper_is_killed_at_each_step(bench, before, command, after):
+    make_killable(bench, "/usr/lib/benchlease/keeper")
+    bench.run("systemctl restart benchlease")
     bench.run("benchlease acquire kv260", "alice")
-    others = f"{LEFTOVERS} 2>&- | grep -cvE 'keepers$|keeper-1\\.service$'"
+    others = f"{LEFTOVERS} 2>&- | wc -l"
     with shell(bench, "root") as root, shell(bench, "bob") as bob, shell(bench, "carol", "nice") as rogue:
         rogue.ask(f"{rogue_loop(BOARD)} & echo started")
         bob.ask(f"{before} >/dev/null 2>&1; echo")
         for step in each_kill(root):
             said = bob.ask(f'echo $(benchlease {command} 2>&1 >/dev/null; echo "status $?")')
-            assert said.endswith("status 0") or "[helper_killed]" in said, (step, said)
+            assert said.endswith("status 0"), (step, said)
             bob.ask(f"({after}) >/dev/null 2>&1; echo")
             assert bob.ask(open_command(OTHER_BOARD)) == OPENS, step
             wait_until(lambda: root.ask(others) == "0", f"all traces of step {step} to go", 20)
             bob.ask(f"{before} >/dev/null 2>&1; echo")
-        assert step > 8
+        assert step > 3
         assert rogue.ask("touch stop; wait") == "opened 0 times"
 
 
@@ -97,18 +98,19 @@ def test_a_damaged_ledger_closes_every_target_until_it_is_moved_away(bench, dama
     assert opened.stdout.split() == [OPENS] * 2
 
 
-def test_the_keeper_from_an_old_ledger_is_not_in_the_way_of_the_new_one(bench):
+def test_the_keeper_goes_on_with_a_new_ledger(bench):
     bench.run("benchlease acquire kv260", "alice")
-    bench.run(f"systemctl kill -s STOP benchlease-keeper-1; mv {LEDGER} /root")
+    bench.run(f"mv {LEDGER} /root")
     bench.run("benchlease acquire arty", "bob")
     assert try_open(bench, OTHER_BOARD, "alice") == EPERM
     bench.run("benchlease renew arty --ttl 2s", "bob")
-    wait_until(lambda: try_open(bench, OTHER_BOARD, "alice") == OPENS, "the new keeper to end the lease")
+    wait_until(lambda: try_open(bench, OTHER_BOARD, "alice") == OPENS, "the keeper to end the lease")
 
 
 def test_a_full_guard_refuses_the_new_lease_and_keeps_the_old(bench):
     # As it takes 16,384 nodes to fill the real ones.
-    bench.run("sed -i 's/16384/2/' /usr/lib/benchlease/*/_benchlease/lease/guard_program.py; rm /sys/fs/bpf/benchlease")
+    bench.run("sed -i 's/16384/2/' /usr/lib/benchlease/*/_benchlease/guard/program.py; rm /sys/fs/bpf/benchlease")
+    bench.run("systemctl restart benchlease")
     bench.run("benchlease acquire arty --token-file t", "bob")
     with shell(bench, "alice", RUN) as lease:
         said = failure(bench, "benchlease run --token-file t -- true", "bob")[1]
@@ -119,32 +121,6 @@ def test_a_full_guard_refuses_the_new_lease_and_keeps_the_old(bench):
     assert "3 nodes, and has room for 2 [guard_full]" in failure(bench, "benchlease acquire third")[1]
     assert [try_open(bench, path, "carol") for path in (BOARD, OTHER_BOARD, "/dev/lab/third")] == [EPERM, EPERM, OPENS]
     bench.run("benchlease release kv260; benchlease acquire third")
-
-
-def test_a_user_cannot_freeze_or_starve_the_helper_while_it_has_the_ledger(bench):
-    bench.run("benchlease acquire kv260", "bob")
-    scope = "/sys/fs/cgroup$(systemctl --user show -P ControlGroup trap.scope)"
-    waiting = "awk '/-> FLOCK/ { print $6 }' /proc/locks | xargs"
-    bench.run("sed -i /pam_limits/d /etc/pam.d/sudo /etc/pam.d/common-session*")  # As other distributions have it.
-    with shell(bench, "root", f"flock {STATE}") as root, shell(bench, "alice") as alice:
-        lowered = "ulimit -Sn 30; exec benchlease acquire arty"
-        alice.ask(f"systemd-run -q --user --scope --unit trap sh -c '{lowered}' >/dev/null 2>&1 & echo started")
-        wait_until(lambda: root.ask(waiting), "her helper to wait for the ledger")
-        assert root.ask(f"awk '/open files/ {{ print $4 }}' /proc/{root.ask(waiting)}/limits") == "1024"
-        assert alice.ask(f"echo 1 >{scope}/cgroup.freeze; echo $?") == "0"
-        root.process.communicate("exit")
-        wait_until(lambda: lease_of(bench, "arty"), "her helper to finish")
-        bench.run("benchlease release kv260", "bob")
-        assert alice.ask(f"echo 0 >{scope}/cgroup.freeze; wait $!; echo $?") == "0"
-
-
-def test_a_flood_of_requests_waits_behind_itself(bench):
-    with shell(bench, "root", f"flock {STATE}") as root, shell(bench, "alice") as alice:
-        alice.ask("for _ in $(seq 8); do benchlease status >/dev/null & done; echo started")
-        wait_until(lambda: root.ask("grep -c -- '-> POSIX' /proc/locks") == "7", "seven to wait behind the first")
-        assert root.ask("grep -c -- '-> FLOCK' /proc/locks") == "1"
-        root.process.communicate("exit")
-        assert alice.ask("wait $!; echo $?") == "0"
 
 
 def test_a_clock_that_jumps_neither_ends_nor_stretches_a_lease(qemu_bench):

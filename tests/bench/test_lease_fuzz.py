@@ -1,4 +1,4 @@
-"""Whatever a user gives the root helper to read, it answers with a known error at worst, and another's lease stands."""
+"""Whatever a user sends the keeper, it answers with a known error at worst, and another's lease stands."""
 
 import base64
 import json
@@ -8,36 +8,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lab.probes import EPERM, open_command, shell
-from plugins.module_utils._benchlease.cli.requests import ANSWERS
 from tests.faults import LONG
-from tests.leases import BOARD, lease_of
+from tests.leases import ASK_KEEPER, BOARD, lease_of
+from tests.request_generator import LINES
 
 pytestmark = pytest.mark.long
 
-PID = 987654321  # Stands for the process that asks.
-WORDS = ["", "kv260", "ARTY", "cable1", "zynqmp", "unit", "container", "login", "docker", "ssh", "0" * 32, "a" * 64]
-TEXT = st.sampled_from(WORDS) | st.text(st.characters(), max_size=210)
-NUMBER = st.sampled_from([0, 1, 2, PID]) | st.integers(-200, 200) | st.integers()
-JUNK = st.recursive(
-    st.none() | st.floats() | TEXT | NUMBER, lambda x: st.lists(x) | st.dictionaries(TEXT, x), max_leaves=4
-)
-FIELDS = {
-    **dict.fromkeys(["tag", "label", "purpose", "token", "reason", "user", "kind", "name", "engine", "address"], TEXT),
-    **dict.fromkeys(["count", "priority", "ttl", "lease", "limit", "major", "minor"], NUMBER),
-    **dict.fromkeys(["wait", "evict", "preempt", "defer"], st.booleans()),
-    **dict.fromkeys(["targets", "prefer", "keep"], st.lists(TEXT, max_size=3)),
-}
-# Valid but for a few fields, so that most get past the first check.
-REQUESTS = st.builds(
-    lambda verb, targets, changes: {"verb": verb, "targets": targets, "pid": PID, "limit": 5, **dict(changes)},
-    st.sampled_from(sorted(ANSWERS)),
-    st.sampled_from([[], ["arty"], ["kv260"]]),
-    st.lists(
-        st.sampled_from(sorted(FIELDS)).flatmap(lambda n: st.tuples(st.just(n), FIELDS[n] | FIELDS[n] | JUNK)),
-        max_size=4,
-    ),
-).map(lambda request: json.dumps(request).encode())
-DAMAGED = st.builds(lambda data, at, junk: data[:at] + junk + data[at + 1 :], REQUESTS, st.integers(0, 80), st.binary())
 # Its process gets a name and a cgroup of its own choosing, has a device open, is denied another, and takes a lease.
 DISGUISED = f"""
 import base64, os, subprocess, sys
@@ -65,6 +41,7 @@ def fuzz(examples):
 @pytest.fixture(scope="module")
 def alice(bench):
     bench.run("benchlease acquire kv260 --ttl 1d", "bob")
+    bench.run("cat >ask.py", "alice", stdin=ASK_KEEPER)
     before = lease_of(bench)["id"]
     with shell(bench, "alice") as alice:
         yield alice
@@ -72,14 +49,10 @@ def alice(bench):
 
 
 @fuzz(max(250, LONG // 10))
-@given(data=REQUESTS | REQUESTS | REQUESTS | DAMAGED)
-def test_any_request(alice, data):
-    asker = f"echo {base64.b64encode(data).decode()} | base64 -d | sed s/{PID}/$$/g | sudo /usr/lib/benchlease/helper"
-    reply = json.loads(alice.ask(f"sh -c '{asker}; echo' 2>&1"))
-    assert reply.get("error", {}).get("code") not in ("internal_error", "system_error", "ledger_error"), reply
-    if "lease" in reply:
-        assert reply["lease"]["user"] == "alice"
-        alice.ask(f"benchlease release {' '.join(reply['lease']['targets'])} 2>&1")
+@given(line=LINES)
+def test_any_request(alice, line):
+    answer = json.loads(alice.ask(f"echo {base64.b64encode(line + b'\n').decode()} | base64 -d | python3 -IS ask.py"))
+    assert answer.get("error", {}).get("code") not in ("internal_error", "system_error", "ledger_error"), answer
     assert alice.ask(open_command(BOARD)) == EPERM
 
 

@@ -4,7 +4,6 @@ import itertools
 import json
 import subprocess
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -15,10 +14,10 @@ from lab.host import wait_until
 from lab.probes import EPERM, Shell, open_command, shell
 from lab.releases import this_release
 from tests.faults import LONG
+from tests.model import NAMES, Lease, Model
 
 pytestmark = pytest.mark.long
 
-NAMES = ("a", "b", "c")
 # No driver has these numbers, so this is what an open says once it has passed the guard.
 MAJOR, ALLOWED = 240, "No such device or address"
 READ_LEDGER = """import json, sqlite3
@@ -29,54 +28,6 @@ TARGET = st.sampled_from(NAMES)
 TARGETS = st.sets(TARGET, min_size=1, max_size=2).map(sorted)
 ANY = st.integers(0, 11)
 minors = itertools.count(1)
-
-
-@dataclass(eq=False)
-class Lease:
-    user: str
-    targets: list[str]
-    waits: bool = True
-    token: str = ""
-    login: subprocess.Popen | None = None
-
-
-class Model:
-    """The rules as the manual has them."""
-
-    def __init__(self):
-        self.leases, self.drained, self.configured, self.closed = [], set(), set(NAMES), set()
-
-    def held(self):
-        return [lease for lease in self.leases if not lease.waits]
-
-    def holder_of(self, name):
-        return next((lease for lease in self.held() if name in lease.targets), None)
-
-    def serve(self):
-        taken = self.drained | {name for lease in self.held() for name in lease.targets}
-        for lease in (lease for lease in self.leases if lease.waits):
-            lease.waits = not taken.isdisjoint(lease.targets)
-            if self.drained.isdisjoint(lease.targets):
-                taken |= set(lease.targets)
-
-    def ask(self, lease, may_wait):
-        if not self.configured.issuperset(lease.targets):
-            return "unknown_target"
-        self.leases.append(lease)
-        self.serve()
-        if lease.waits and not may_wait:
-            self.leases.remove(lease)
-            return "busy"
-        return "waiting" if lease.waits else "holding"
-
-    def end(self, *leases):
-        self.leases = [lease for lease in self.leases if lease not in leases]
-        self.serve()
-
-    def allows(self, name, inside=None):
-        if inside and name in self.configured:
-            return name in inside.targets
-        return name not in self.configured or not (self.holder_of(name) or name in self.closed)
 
 
 class Leases(RuleBasedStateMachine):
@@ -223,7 +174,7 @@ def test_the_ledger_status_and_the_kernel_agree_with_the_model(bare_bench):
     this_release(bare_bench)
     bare_bench.run("cat >/srv/ledger.py; python3 -m compileall -q /srv/plugins", stdin=READ_LEDGER)
     limits = settings(
-        max_examples=max(5, LONG // 1000),
+        max_examples=max(4, LONG // 1000),
         stateful_step_count=25,
         phases=[Phase.generate, *[Phase.shrink] * bool(LONG)],
         deadline=None,

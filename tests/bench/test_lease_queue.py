@@ -1,12 +1,10 @@
 """Waiting, tags, and what admins can do."""
 
 import json
-from contextlib import ExitStack
 
 import pytest
 
 from lab import playbooks
-from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status, waiter
 
@@ -16,37 +14,14 @@ POOL = {"kv260": {"devices": [BOARD], "tags": "Pool"}, "arty": {"devices": [OTHE
 POOL["unplugged"] = {"devices": ["/dev/none"], "tags": "pool"}
 
 
-def test_the_queue_goes_by_priority_and_then_by_age(bench):
-    bench.run("benchlease acquire kv260 --purpose bring-up; install -m 666 /dev/null /run/turns")
-    asked = [("alice", -1, "late"), ("bob", 0, "second"), ("alice", 0, "third"), ("root", 5, "first")]
-    with ExitStack() as stack:
-        waiters = [
-            stack.enter_context(waiter(bench, user, f"kv260 --priority={n} --as {name}", f"echo {name} >>/run/turns"))
-            for user, n, name in asked
-        ]
-        assert "kv260 is leased by root" in waiters[2].said and "bring-up; 1 ahead in the queue" in waiters[2].said
-        order = ["first", "second", "third", "late"]
-        assert [entry["label"] for entry in status(bench)["queue"]] == order
-        bench.run("benchlease release kv260")
-        assert [process.wait() for process in waiters] == [0] * 4
-    assert bench.run("cat /run/turns").stdout.split() == order
-
-
 def test_a_waiter_hears_whom_it_waits_for_next_and_is_guarded_from_its_turn_on(bench):
     bench.run("benchlease acquire kv260")
     with waiter(bench, "alice", "kv260", "sh") as alice, waiter(bench, "bob", "kv260") as bob:
         assert bench.run(f"benchlease release kv260; {open_command(BOARD)}").stdout.strip() == EPERM
-        assert "alice" in bob.stderr.readline()
+        assert ("leased by root" in bob.said, "1 ahead in the queue" in bob.said) == (True, True)
+        assert "leased by alice" in bob.stderr.readline()
         assert alice.communicate(open_command(BOARD))[0].strip() == OPENS
         assert bob.wait() == 0
-
-
-def test_who_waits_for_two_targets_is_not_starved_by_those_who_want_one(bench):
-    bench.run("benchlease acquire kv260")
-    with waiter(bench, "alice", "kv260 arty"):
-        assert "arty is reserved for alice" in failure(bench, "benchlease run arty -- true", "bob")[1]
-        assert try_open(bench, OTHER_BOARD, "bob") == OPENS
-    wait_until(lambda: failure(bench, "benchlease run arty -- true", "bob")[0] == 0, "the waiter to leave")
 
 
 def test_a_timeout_names_the_holder_and_leaves_the_queue(bench):

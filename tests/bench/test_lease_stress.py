@@ -9,9 +9,9 @@ from lab import stress
 
 @pytest.mark.long
 def test_a_short_fight_has_no_fault():
-    seen = stress.stress(f"stress-{os.getpid()}", leases=100, clients=12, seed=1)
+    seen = stress.stress(f"stress-{os.getpid()}", leases=200, clients=12, seed=1)
     assert list(stress.faults(seen)) == []
-    assert sum(seen["kills"].values()) > 5
+    assert seen["kills"]["keeper"] > 0
 
 
 def test_the_judge_sees_each_fault():

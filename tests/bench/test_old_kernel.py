@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 import pytest
 
-from tests.bench import test_cables
+from tests.bench import test_cables, test_keeper
 from tests.bench.test_cables import (
     test_a_rogue_that_came_first_is_named_and_evicted,
     test_openocd_gets_the_cable_inside_the_lease_and_not_outside,
@@ -18,7 +18,7 @@ from tests.bench.test_leases import (
     test_inside_a_lease_the_other_targets_are_closed_though_free,
     test_sub_cgroups_are_in_the_lease_or_forbidden,
 )
-from tests.leases import status
+from tests.leases import ask, line, status
 
 
 @pytest.fixture
@@ -41,6 +41,10 @@ def test_a_real_reboot(qemu_bench):
 
 
 def test_a_sandbox_is_told_that_it_needs_a_newer_kernel(bench):
-    request = '{"verb": "hold", "targets": ["kv260"], "engine": "docker", "name": "box", "pid": 2}'
-    said = bench.run("touch /run/docker.sock; /usr/lib/benchlease/helper", stdin=request).stdout
-    assert ("lease_unsupported" in said, "Linux 6.1" in said) == (True, True)
+    bench.run("touch /run/docker.sock")
+    (answer,) = ask(bench, "root", line("hold", targets=["kv260"], engine="docker", name="box"))
+    assert (answer["error"]["code"], "Linux 6.1" in answer["error"]["hint"]) == ("lease_unsupported", True)
+
+
+def test_the_flocks_stay_held_through_a_restart(bench):
+    test_keeper.test_the_flocks_stay_held_through_a_restart(bench)

@@ -11,10 +11,10 @@ import zipfile
 import pytest
 
 from lab import playbooks
-from lab.host import CHECKOUT, run
-from lab.probes import EACCES, EPERM, OPENS, open_command, shell, try_open
+from lab.host import CHECKOUT, run, wait_until
+from lab.probes import EACCES, EPERM, OPENS, open_command, rogue_loop, shell, try_open
 from plugins.module_utils._benchlease.version import VERSION
-from tests.leases import BOARD, RUN, SITE
+from tests.leases import BOARD, OTHER_BOARD, RUN, SITE
 from tests.sandboxes import OUTSIDE_POLICY
 
 pytestmark = pytest.mark.long
@@ -68,7 +68,13 @@ def test_the_tarball_passes_the_sanity_tests_and_the_lint_of_its_documentation(b
         ["ansible-test", "sanity", "--python", python, *(f"--test={name}" for name in OFFLINE_SANITY.split())],
         ["antsibull-docs", "lint-collection-docs", "--plugin-docs", "--disallow-unknown-collection-refs", "."],
     ):
-        options = {"cwd": tmp_path / COLLECTION, "env": environment, "stdin": subprocess.DEVNULL, "text": True}
+        options = {
+            "cwd": tmp_path / COLLECTION,
+            "env": environment,
+            "stdin": subprocess.DEVNULL,
+            "text": True,
+            "timeout": playbooks.SECONDS,
+        }
         done = subprocess.run(command, capture_output=True, check=False, **options)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -85,7 +91,13 @@ def control_node(bench, home):
     }
 
     def control(command):
-        options = {"cwd": home, "env": environment, "stdin": subprocess.DEVNULL, "text": True}
+        options = {
+            "cwd": home,
+            "env": environment,
+            "stdin": subprocess.DEVNULL,
+            "text": True,
+            "timeout": playbooks.SECONDS,
+        }
         done = subprocess.run(command, shell=True, capture_output=True, check=False, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -128,16 +140,39 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path):
     control("ansible-playbook benchlease.confine.discover && test -s page.html -a -s host_vars.draft/*")
 
 
-def test_it_replaces_the_first_release_on_the_control_node_and_under_a_lease(bare_bench, tmp_path):
-    control = control_node(bare_bench, tmp_path)
-    play = f"{SITE_PLAY} -e '{json.dumps({'benchlease_sandboxes': []})}'"
+def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench, tmp_path):
+    control, gpu = control_node(bare_bench, tmp_path), "/dev/lab/gpu0"
+    targets = SITE["lease_confine_targets"] | {"gpu0": {"cdi": ["lab.example/gpu=0"]}}
+    sandbox = SITE["benchlease_sandboxes"][0] | {"cdi_devices": [], "lease": {"targets": ["gpu0"]}}
+    play = f"{SITE_PLAY} -e '{json.dumps({'lease_confine_targets': targets, 'benchlease_sandboxes': [sandbox]})}'"
+    bare_bench.run("lab-import-busybox")
     control(f"mkdir first; git -C {CHECKOUT} archive {FIRST_RELEASE} | tar -C first -x")
     control(f"ansible-galaxy collection install ./first; {play}")
     copy_tree_to(tmp_path / "checkout")
-    with shell(bare_bench, "alice", RUN) as lease:
+    bare_bench.run("benchlease acquire arty --token-file t", "bob")
+    from_here = f"{sys.executable} {{}}/bin/benchlease status --host {bare_bench.name} --json; true"
+    assert "Upgrade the bench" in control(from_here.format("checkout"))
+    with shell(bare_bench, "alice", RUN) as lease, shell(bare_bench, "carol", "nice") as rogue:
+        state = "docker ps -q; benchlease log"
+        before = bare_bench.run(state).stdout
+        rogue.ask(f"{rogue_loop(BOARD, OTHER_BOARD, gpu)} & echo started")
         assert "was installed successfully" in control("ansible-galaxy collection install ./checkout")
         assert "changed=1" in control(play)
-        assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
+        assert (bare_bench.run(state).stdout, rogue.ask("touch stop; wait")) == (before, "opened 0 times")
+        assert lease.ask(open_command(BOARD)) == OPENS
+        for user, way, path in (
+            ("bob", "run --token-file t", OTHER_BOARD),
+            ("root", "sandbox exec trainer", "/dev/gpu0"),
+        ):
+            assert bare_bench.run(f"benchlease {way} -- sh", user, stdin=open_command(path)).stdout.strip() == OPENS
+        assert bare_bench.run("pgrep -c 'keeper'; ! pgrep -f 'helper kee[p]'; ls -d /run/bench*").stdout.split() == [
+            *("1", "/run/benchlease.socket")
+        ]
+        free = "for lock in /run/lock/benchlease/*; do flock -n $lock echo $lock; done"
+        wait_until(lambda: bare_bench.run(free, check=False).stdout == "", "the keeper to have the flocks")
+        assert lease.process.communicate("exit 7")[1].count("\n") == 1
+        assert lease.process.returncode == 7
+    assert "Upgrade this command" in control(from_here.format("first"))
     assert try_open(bare_bench, BOARD, "bob") == OPENS
     assert bare_bench.run("benchlease --version; ls /etc/sudoers.d").stdout.split() == [
         "benchlease",

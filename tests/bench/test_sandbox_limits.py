@@ -3,7 +3,7 @@
 from lab.probes import EACCES, OPENS, open_command
 from tests.sandboxes import OUTSIDE_POLICY, lines, run
 
-LIMITS = {"memory": "64M", "cpus": 1.5, "pids_limit": 16}
+LIMITS = {"memory": "64M", "cpus": 0.5, "pids_limit": 16}
 
 
 def test_they_reach_the_kernel(qemu_bench):
@@ -16,7 +16,7 @@ def test_they_reach_the_kernel(qemu_bench):
         "(for n in $(seq 20); do sleep 9 & echo started; done) 2>&1 | grep -cm 20 started",
     ]
     *answers, started = lines(run(qemu_bench, *script, **LIMITS))
-    assert answers == [OPENS, EACCES, "0x060000", str(64 << 20), "150000 100000", "0", "137"]
+    assert answers == [OPENS, EACCES, "0x060000", str(64 << 20), "50000 100000", "0", "137"]
     assert 8 < int(started) < 16
 
 

@@ -91,11 +91,11 @@ def test_names_match_without_case_only_where_the_directory_does(bench):
     assert r"took kv260 from CORP\john" in as_user(bench, r"CORP\mary", "benchlease preempt kv260")[1]
 
 
-def test_a_helper_that_was_started_ahead_refuses_a_user_who_was_removed_since(lease_bench):
+def test_a_user_who_was_removed_while_waiting_is_refused(lease_bench):
     lease_bench.run("benchlease acquire kv260", "bob")
     with shell(lease_bench, "alice") as alice:
         alice.ask("benchlease run kv260 --wait -- touch ran >said 2>&1 & echo started")
-        alice.ask("until grep -q waiting said && [ $(pgrep -cxU root helper) -ge 4 ]; do sleep 0.05; done; echo ready")
+        alice.ask("until grep -q waiting said; do sleep 0.05; done; echo ready")
         install(lease_bench, {"users": ["bob"]})
         lease_bench.run("benchlease release kv260", "bob")
         assert alice.ask("wait $!; echo $? $(ls ran 2>&-)") == "1"

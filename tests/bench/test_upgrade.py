@@ -58,7 +58,7 @@ def test_wherever_an_upgrade_is_killed_the_bench_works_and_the_next_run_finishes
             root.ask(f"({installs[0]}) >/dev/null 2>&1; echo")
             assert root.ask("runuser -u bob -- benchlease run arty -- echo works 2>/dev/null || echo") == "works", step
             assert root.ask(f"{installs[0]} --query mode") == "kernel", step
-            assert root.ask(state) == "/sys/fs/bpf/benchlease /var/lib/benchlease: ledger.sqlite3 turns no", step
+            assert root.ask(state) == "/sys/fs/bpf/benchlease /var/lib/benchlease: install.lock ledger.sqlite3 no", step
             assert root.ask(f"{installs[0]} --check --query changed") == "false", step
             installs.reverse()
         assert step > 20
@@ -69,7 +69,7 @@ def test_two_runs_at_once_leave_a_converged_bench(bare_bench):
     command = playbooks.playbook_command(bare_bench, playbooks.SITE, "-e", playbooks.SITE_VARS)
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     for run in [subprocess.Popen(command, **options) for _ in range(2)]:
-        report = run.communicate()[0]
+        report = run.communicate(timeout=playbooks.SECONDS)[0]
         assert run.returncode == 0 or ("docker_error" in report and "already in use" in report), report
     assert status(bare_bench)["mode"] == "kernel"
     assert "changed=0" in playbooks.play(bare_bench)

@@ -6,8 +6,8 @@ import pytest
 
 from plugins.module_utils._benchlease.cli.arguments import parse
 from plugins.module_utils._benchlease.cli.verbs import VERBS
-from plugins.module_utils._benchlease.errors import BenchleaseError
 from plugins.module_utils._benchlease.config.settings import checked_config, unknown_accounts
+from plugins.module_utils._benchlease.errors import BenchleaseError
 
 
 def config(targets=None, users=()):
@@ -106,7 +106,7 @@ def test_durations(text, seconds):
         (["statsu"], [], "no verb"),
         (["acquire"], [], "name a target"),
         (["acquire", "kv260", "--tag", "x"], [], "either"),
-        (["acquire", "kv260", "--count", "2"], [], "goes with --tag"),
+        (["acquire", "kv260", "--count", "2"], [], "goes with a tag"),
         (["status", "--query", "a["], [], "--query"),
     ],
 )

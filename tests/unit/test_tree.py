@@ -1,6 +1,7 @@
 """Rules that the source tree keeps."""
 
 import ast
+import graphlib
 import hashlib
 import importlib
 import re
@@ -12,40 +13,86 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from lab.host import COMMAND, run
 from plugins.doc_fragments.common import ModuleDocFragment
-from plugins.module_utils._benchlease.lease import guard_program
+from plugins.module_utils._benchlease.guard import program
+from plugins.module_utils._benchlease.protocol import limits
 
 CHECKOUT = Path(__file__).parents[2]
 PACKAGE = CHECKOUT / "plugins/module_utils/_benchlease"
-LAYERS = {
-    "errors": 0,
-    "sources": 0,
-    "libraries": 0,
-    "undo": 0,
-    "version": 0,
-    "kernel": 1,
-    "cdi": 2,
-    "lease": 3,
-    "install": 4,
-    "sandbox": 4,
-    "fleet": 4,
-    "cli": 5,
-}
+# Imports point only to the right. Within a package they may go either way, but never in a circle.
+LAYERS = """cli fleet install sandbox.driver sandbox.supervisor sandbox client helper hide_cables keeper guard hardware
+    ledger rules config protocol cdi kernel durations sources libraries undo errors version""".split()  # noqa: SIM905
+ROOTS = ("keeper", "guard", "hardware", "ledger")
+FORBIDDEN = {"sandbox.driver": ["sandbox.supervisor"], "cli": ROOTS, "client": ROOTS, "rules": ["kernel"]}
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))
 
 
 def test_the_generated_guard_is_from_the_current_source():
     source = (CHECKOUT / "bpf/guard.c").read_bytes()
-    assert hashlib.sha256(source).hexdigest() == guard_program.SOURCE_SHA256, "run bpf/compile.py"
+    assert hashlib.sha256(source).hexdigest() == program.SOURCE_SHA256, "run bpf/compile.py"
+    assert program.MAPS["nodes"][3] == limits.MAX_NODES
 
 
-@pytest.mark.parametrize("path", sorted(PACKAGE.glob("*/*.py")), ids=lambda path: str(path.relative_to(PACKAGE)))
-def test_imports_point_down_and_never_to_ansible(path):
-    for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
-        if isinstance(node, ast.ImportFrom) and node.level == 2:
-            layer = (node.module or node.names[0].name).partition(".")[0]
-            assert LAYERS[layer] < LAYERS[path.parent.name]
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            assert not ast.unparse(node).split()[1].startswith("ansible")
+def imports_in(package):
+    """For each module at any depth, all that it imports, inside functions too: ours by dotted name, others with a !."""
+    paths = {".".join(path.relative_to(package).with_suffix("").parts): path for path in package.rglob("*.py")}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                found[name] |= {f"!{alias.name}" for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                found[name].add(f"!{node.module}")
+            elif isinstance(node, ast.ImportFrom):
+                base = [*name.split(".")[: -node.level], *filter(None, [node.module])]
+                found[name] |= paths.keys() & {".".join(base), *(".".join([*base, x.name]) for x in node.names)}
+    return found
+
+
+def layer_of(module):
+    return next(layer for layer in LAYERS if f"{module}.".startswith(f"{layer}."))
+
+
+def faults_of_layers(imports):
+    for name, imported in imports.items():
+        for other in sorted(imported):
+            if other.startswith("!ansible"):
+                yield f"{name} imports Ansible"
+            elif other[0] != "!":
+                ours, theirs = layer_of(name), layer_of(other)
+                if LAYERS.index(theirs) < LAYERS.index(ours) or theirs in FORBIDDEN.get(ours, ()):
+                    yield f"{name} imports {other}"
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        yield f"a circle: {sorted(set(error.args[1]))}"
+
+
+def test_imports_point_down_with_no_circle_and_never_to_ansible():
+    assert list(faults_of_layers(imports_in(PACKAGE))) == []
+
+
+def test_the_check_of_layers_sees_nested_packages_and_circles(tmp_path):
+    sources = {
+        "sandbox/supervisor/deep/a": "def f():\n    from ...driver import b",
+        "sandbox/driver/b": "from .c import x",
+        "sandbox/driver/c": "from . import b\nimport ansible.errors",
+    }
+    for name, source in sources.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"{name}.py").write_text(source)
+    assert sorted(faults_of_layers(imports_in(tmp_path))) == [
+        "a circle: ['sandbox.driver.b', 'sandbox.driver.c']",
+        "sandbox.driver.c imports Ansible",
+        "sandbox.supervisor.deep.a imports sandbox.driver.b",
+    ]
+
+
+def test_the_helper_is_small_and_the_rules_do_no_input_or_output():
+    imports = imports_in(PACKAGE)
+    assert len((PACKAGE / "helper.py").read_text().splitlines()) < 100
+    assert imports["helper"] == {"!__future__", "!_socket", "!os", "!sys", "!time", "hide_cables"}
+    of_rules = {other for name in imports if name.startswith("rules.") for other in imports[name]}
+    assert of_rules.isdisjoint({"!os", "!time", "!socket", "!subprocess", "!sqlite3", "!asyncio"})
 
 
 def test_the_command_and_the_changelog_have_the_collections_version():

@@ -142,7 +142,8 @@ def lease_to_enter(bench: Bench, token: str, targets: Sequence[str], ending: Eve
 def require_claimable(bench: Bench, caller: Caller, lease: Lease) -> None:
     """A turn is for the process that waited. A lease that is held takes any command of its holder."""
     permissions.require_holder(caller, lease)
-    if lease.state is State.QUEUED or lease.sandbox or lease.client not in (None, caller.process):
+    is_its_own = lease.client == caller.process if lease.client else not lease.sandbox
+    if lease.state is State.QUEUED or not is_its_own:
         raise BenchleaseError("not_allowed", f"lease {lease.id} isn't this process's to enter", "Use: benchlease run")
     permissions.require_guard(bench)
     if lease.client:
