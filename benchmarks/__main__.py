@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 
 from lab import Bench, new_bench, playbooks
 
-from . import commands, fleet, guard, plays, resolver, sandboxes
+from . import commands, fleet, guard, hiding, plays, queue, resolver, sandboxes
 from .timing import HEADER, Budget, Comparison
 
 PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "commands": commands.compare,
     "guard": guard.compare,
+    "queue": lambda _: queue.compare(),
+    "hiding": lambda _: hiding.compare(),
     "plays": plays.compare,
     "sandboxes": sandboxes.compare,
     "resolver": lambda _: resolver.compare(),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from lab import Bench, new_bench, playbooks, progress, wheels
+from lab import Bench, new_bench, progress, releases, wheels
 from lab.host import wait_until
 
 from . import sizes
@@ -34,17 +34,22 @@ PEERS = {
 }
 # By verb: labgrid's for the same work, and the goal.
 RIVALS = {
-    "run -- true": (("acquire", "release"), 5),
-    "status": (("who",), 4),
-    **{v: ((v,), 4) for v in list(PEERS)[:2]},
+    "run -- true": (("acquire", "release"), 15),
+    "status": (("who",), 10),
+    **{v: ((v,), 10) for v in list(PEERS)[:2]},
 }
+# What no command that goes through sudo can beat.
+FLOOR = {"python": (":", "/usr/bin/python3 -IS -c pass"), "sudo": (":", "sudo -n /usr/local/bin/nothing")}
+SET_UP_FLOOR = """echo '#!/usr/bin/python3 -IS' | install /dev/stdin /usr/local/bin/nothing
+echo 'alice ALL = (root) NOPASSWD: /usr/local/bin/nothing' >/etc/sudoers.d/floor"""
 LARGE = f"{sizes.TARGETS} targets, {sizes.HISTORY:,} entries"
 
 
 def _set_up(bench: Bench, targets: int) -> None:
     options = sizes.options(targets)
     sizes.make_nodes(bench)
-    playbooks.task(bench, "lease_confine_setup", options)
+    releases.install(bench, options)
+    bench.run(SET_UP_FLOOR)
     wheels.install(bench, "/opt/labgrid", "peers")
     place: dict[str, object] = {
         "aliases": [],
@@ -67,6 +72,7 @@ def compare(_: Bench) -> Iterator[Comparison]:
         _set_up(large, sizes.TARGETS)
         sizes.fill_history(large)
         yield from _beside_labgrid(small, large)
+        yield from _beside_floor_and_first_release(small)
         yield from _at_both_sizes(small, large)
 
 
@@ -77,6 +83,21 @@ def _beside_labgrid(small: Bench, large: Bench) -> Iterator[Comparison]:
         for verb, (theirs, goal) in RIVALS.items():
             title, seconds = " + ".join(f"`{name}`" for name in theirs), sum(times[f"their {name}"] for name in theirs)
             yield Comparison(f"`{verb}`, {size}", times[verb], f"labgrid {title}", seconds, goal)
+
+
+def _beside_floor_and_first_release(small: Bench) -> Iterator[Comparison]:
+    progress("Timing the command beside the floor and the first release")
+    ours = {verb: VERBS[verb] for verb in ("run -- true", "status")}
+    with new_bench("first") as first:
+        install = (
+            f"{SET_UP_FLOOR}; cat >/run/b.json; {releases.first_release(first)} confine install --config /run/b.json"
+        )
+        first.run(install, stdin=json.dumps(sizes.options(1)))
+        now, then = medians_on([small, first], "alice", ours | FLOOR)
+    yield Comparison("`run -- true`, 1 target", now["run -- true"], releases.FIRST_RELEASE, then["run -- true"], 2)
+    for verb in ours:
+        floor = "the floor: a Python start, and sudo with an empty Python script"
+        yield Comparison(f"`{verb}`, 1 target", now[verb], floor, now["python"] + now["sudo"])
 
 
 def _at_both_sizes(small: Bench, large: Bench) -> Iterator[Comparison]:

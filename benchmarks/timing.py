@@ -31,11 +31,11 @@ class Budget(NamedTuple):
 
     ours: str
     value: float
-    limit: float
+    limit: float | None
     unit: str
 
     def row(self) -> str:
-        verdict = f"{self.limit:g} {self.unit}, {'met' if self.value <= self.limit else 'MISSED'}"
+        verdict = f"{self.limit:g} {self.unit}, {'met' if self.value <= self.limit else 'MISSED'}" if self.limit else ""
         return f"| {self.ours} | {self.value:.3g} {self.unit} | | | | {verdict} |"
 
 

@@ -1,6 +1,7 @@
 """Copies of the command on a bench. With a bench's name as its argument, prints the path of another release's."""
 
 import json
+import subprocess
 import sys
 
 import yaml
@@ -10,11 +11,18 @@ from .host import CHECKOUT, LAB_SOURCE
 from .wheels import upload
 
 SITE = yaml.safe_load((LAB_SOURCE / "site-vars.yml").read_text())
+FIRST_RELEASE = "428e23b"
 
 
 def this_release(bench: Bench, directory: str = "/srv") -> str:
     upload(bench, CHECKOUT, directory, "bin", "plugins")
     return f"{directory}/bin/benchlease"
+
+
+def first_release(bench: Bench) -> str:
+    archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", FIRST_RELEASE, "bin", "plugins"])
+    subprocess.run(bench.ssh_command("mkdir -p /srv/first && tar -C /srv/first -x"), input=archive, check=True)
+    return "/srv/first/bin/benchlease"
 
 
 def install(bench: Bench, settings: object = SITE) -> str:

@@ -30,7 +30,8 @@ def test_only_the_helper_leads_to_the_keeper(bench):
     connect = (
         "python3 -c \"import socket as s; s.socket(s.AF_UNIX, s.SOCK_SEQPACKET).connect('/run/benchlease.socket')\""
     )
-    assert (failure(bench, connect, "root")[0], "Permission denied" in failure(bench, connect)[1]) == (0, True)
+    bench.run(connect)
+    assert "Permission denied" in bench.run(connect, "alice", check=False).stderr
     assert "helper_unavailable" in failure(bench, "benchlease status", "carol")[1]
 
 

@@ -13,6 +13,7 @@ import pytest
 from lab import playbooks
 from lab.host import CHECKOUT, run, wait_until
 from lab.probes import EACCES, EPERM, OPENS, open_command, rogue_loop, shell, try_open
+from lab.releases import FIRST_RELEASE
 from plugins.module_utils._benchlease.version import VERSION
 from tests.leases import BOARD, OTHER_BOARD, RUN, SITE
 from tests.sandboxes import OUTSIDE_POLICY
@@ -22,7 +23,6 @@ pytestmark = pytest.mark.long
 SHIPPED = ("CHANGELOG.md", "LICENSE", "README.md", "bin/", "bpf/", "docs/", "meta/", "playbooks/", "plugins/", "roles/")
 SANITY_IGNORES = "tests/sanity/"
 COLLECTION = "ansible_collections/benchlease/confine"
-FIRST_RELEASE = "428e23b"
 SITE_PLAY = "ansible-playbook -e @site-vars.json benchlease.confine.site"
 # The others first fetch a script from the internet.
 OFFLINE_SANITY = """action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception

@@ -58,7 +58,10 @@ def test_wherever_an_upgrade_is_killed_the_bench_works_and_the_next_run_finishes
             root.ask(f"({installs[0]}) >/dev/null 2>&1; echo")
             assert root.ask("runuser -u bob -- benchlease run arty -- echo works 2>/dev/null || echo") == "works", step
             assert root.ask(f"{installs[0]} --query mode") == "kernel", step
-            assert root.ask(state) == "/sys/fs/bpf/benchlease /var/lib/benchlease: install.lock ledger.sqlite3 no", step
+            assert (
+                root.ask(state)
+                == "/sys/fs/bpf/benchlease /var/lib/benchlease: install.lock ledger.sqlite3 ledger.sqlite3-journal no"
+            ), step
             assert root.ask(f"{installs[0]} --check --query changed") == "false", step
             installs.reverse()
         assert step > 20

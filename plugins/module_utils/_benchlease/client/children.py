@@ -42,6 +42,7 @@ class Child:
     @staticmethod
     def _become(launch: Launch, parent: _socket.socket) -> None:
         try:
+            os.get_exec_path()  # Its first call imports a module, which can be done while the keeper works.
             with open(parent.detach(), "rb") as stream:
                 environment = marshal.loads(stream.read())
             signal.signal(signal.SIGCHLD, signal.SIG_IGN if signal.SIGCHLD in launch.ignored else signal.SIG_DFL)

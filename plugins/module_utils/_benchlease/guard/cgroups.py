@@ -35,9 +35,15 @@ def make_for(bench: Bench, run: Run) -> Run:
 
 
 def move_into(run: Run) -> None:
-    """The kernel takes some 10 ms over this."""
+    """The kernel takes some 10 ms over this, to wait for an RCU grace period."""
     if run.cgroup_id and procfs.is_alive(run.command):  # Or its pid may be someone else's by now.
         cgroup.move(procfs.pid_of(run.command), run.cgroup)
+
+
+def prepare_for_a_move() -> None:
+    """A move waits those 10 ms only if there was none just before. So make one that changes nothing, ahead of it."""
+    with suppress(OSError, BenchleaseError):
+        cgroup.move(0, cgroup.directory_of(os.getpid()))
 
 
 def is_gone(bench: Bench, run: Run) -> bool:

@@ -7,7 +7,7 @@ import select
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..config.accounts import user_name
 from ..config.locations import SYSTEM_ENVIRONMENT
@@ -38,11 +38,36 @@ class Opener:
         return f"{self.name} (pid {self.pid}, {self.user}) has {self.path}"
 
 
+# By pid: a process's CPU time at the last search, and the devices that it had open then.
+_seen: dict[int, tuple[int, set[Node | None]]] = {}
+
+
+def _open_files(nodes: set[Node], sockets: Collection[str]) -> Iterator[tuple[int, int, str, os.stat_result]]:
+    """Pid, number, path and status of descriptors on devices and on these sockets.
+
+    A process that hasn't run since the last search has opened nothing, so it is passed over unless it had one of the
+    nodes then. That keeps a hand-over quick among hundreds of waiters.
+    """
+    pids = procfs.other_pids()
+    for pid in _seen.keys() - set(pids):
+        _seen.pop(pid, None)
+    for pid in pids:
+        try:
+            cpu_time, (earlier, had) = procfs.cpu_time(pid), _seen.get(pid, (None, nodes))
+            if cpu_time == earlier and nodes.isdisjoint(had) and not sockets:
+                continue
+            files = procfs.open_files(pid, ("/dev/", *sockets))
+        except OSError:  # It has ended, or is another user's.
+            continue
+        _seen[pid] = cpu_time, {node_of(status) for _, _, status in files}
+        yield from ((pid, *file) for file in files)
+
+
 def find(hardware: Hardware, targets: Iterable[str]) -> list[Opener]:
     """One for each process and node. Without root, only among this user's processes."""
     found, nodes = {}, {node for name in targets for node in hardware.guarded(name)}
     listeners = network.listeners({port for kind, port, _ in nodes if kind == PORT})
-    for pid, descriptor, path, status in procfs.open_files(("/dev/", *listeners)) if nodes else ():
+    for pid, descriptor, path, status in _open_files(nodes, listeners) if nodes else ():
         node = (PORT, listeners[path], 0) if path in listeners else node_of(status)
         # A node that was deleted went with its device, and another device has inherited the number.
         if node and node in nodes and status.st_nlink:

@@ -161,7 +161,7 @@ class _Connection:
         async with self._share.turn:
             await asyncio.sleep(0)  # The other users' turn.
             request, seconds_ago = lines.read_request(line, handlers.BY_VERB)
-            if time.monotonic() - self._scanned_at > FRESH_SECONDS:
+            if time.monotonic() - self._scanned_at > FRESH_SECONDS and not isinstance(request, requests.Finish):
                 await keeper.rescan()
                 self._scanned_at = time.monotonic()
             caller = await in_thread(self._look_up_caller)

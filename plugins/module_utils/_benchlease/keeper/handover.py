@@ -61,11 +61,14 @@ async def wait_for_turn(call: Call, wish: requests.Wish[replies.Turn]) -> replie
         names = await candidates(call, wish)
         with call.keeper.change() as bench:
             lease = taking.ask(bench, call.caller, wish, names)
-    await call.waiters.wait(lease.id, call.tell)
+    if call.standing(lease.id).wants:
+        await call.waiters.wait(lease.id, call.tell)
+        call.keeper.prepare_for_a_move()
     return _turn(call, call.standing(lease.id))
 
 
 async def run(call: Call, wish: requests.Run) -> replies.Turn:
+    call.keeper.prepare_for_a_move()
     if not wish.tag and (wish.token or not wish.targets):
         ending = call.keeper.ledger.ending_of(token=wish.token)
         if lease := taking.lease_to_enter(call.bench, wish.token, wish.targets, ending):

@@ -94,7 +94,8 @@ async def _require_gone(call: Call, leases: list[Lease]) -> None:
 
 
 async def finish(call: Call, request: requests.Finish) -> str:
-    call.keeper.reconcile()  # The command's end may not have reached the loop yet.
+    if request.lease in call.bench.leases:
+        call.keeper.reconcile()  # The command's end may not have reached the loop yet.
     if (lease := call.bench.leases.get(request.lease)) and lease.is_over:
         await call.until_gone(lease.id)
     ending = call.keeper.ledger.ending_of(request.lease)

@@ -54,6 +54,7 @@ class Keeper:
         self._scan_is_due = float("inf")
         self._jobs: set[tuple[int, str]] = set()
         self._timer: asyncio.TimerHandle | None = None
+        self._preparation: asyncio.Future[None] | None = None
         self._is_new = True
 
         self._loop = asyncio.get_running_loop()
@@ -95,6 +96,10 @@ class Keeper:
                 self._scan_error = BenchleaseError.of(error).copy()
             self._scan_is_due = float("inf")
             self.reconcile()
+
+    def prepare_for_a_move(self) -> None:
+        if not self.places.is_own and (not self._preparation or self._preparation.done()):
+            self._preparation = in_thread(cgroups.prepare_for_a_move)
 
     def raise_if_out_of_order(self) -> None:
         if error := self._scan_error or self._ledger_error:

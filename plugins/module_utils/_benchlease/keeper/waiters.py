@@ -18,6 +18,7 @@ DELAY_SECONDS = 1  # So that a hand-over is done before all the others wake up t
 class _Waiter:
     lease_id: int
     tell: Callable[[str], None]
+    is_served: asyncio.Event
     place: str = ""
     told_at: float = float("-inf")
 
@@ -27,22 +28,23 @@ class Waiters:
         self._keeper = keeper
         self._waiters: set[_Waiter] = set()
         self._timer: asyncio.TimerHandle | None = None
-        keeper.after_reconcile.add(self._tell_soon)
+        keeper.after_reconcile.update((self._wake_served, self._tell_soon))
 
     async def wait(self, lease_id: int, tell: Callable[[str], None]) -> None:
-        """Returns when a lease is no longer queued. Meanwhile, `tell` gets a line whenever its place has changed."""
+        """Returns when a queued lease is no longer queued. Meanwhile, `tell` gets a line whenever its place has changed."""
 
-        def is_served() -> bool:
-            lease = self._keeper.bench.leases.get(lease_id)
-            return not (lease and lease.wants)
+        self._waiters.add(waiter := _Waiter(lease_id, tell, asyncio.Event()))
+        try:
+            self._tell({waiter})
+            await waiter.is_served.wait()
+        finally:
+            self._waiters.remove(waiter)
 
-        if not is_served():
-            self._waiters.add(waiter := _Waiter(lease_id, tell))
-            try:
-                self._tell({waiter})
-                await self._keeper.until(is_served)
-            finally:
-                self._waiters.remove(waiter)
+    def _wake_served(self) -> None:
+        queued = {lease.id for lease in self._keeper.bench.leases.values() if lease.wants}
+        for waiter in self._waiters:
+            if waiter.lease_id not in queued:
+                waiter.is_served.set()
 
     def _tell_soon(self) -> None:
         if self._waiters and not self._timer:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 
 from ..errors import printable
 from .descriptors import pidfd_open, pidfd_send_signal
 
+CPUCLOCK_SCHED = 2
 ZOMBIE_STATES = (b"Z", b"X")
 
 
@@ -105,30 +107,27 @@ def mount_id(fd: int) -> int:
     return int(read(f"/proc/self/fdinfo/{fd}").partition(b"mnt_id:")[2].split()[0])
 
 
-def open_files(starts: tuple[str, ...]) -> list[tuple[int, int, str, os.stat_result]]:
-    """Pid, number, path and status of each descriptor that another process has on a path that starts so."""
-    found = []
-    for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {str(os.getpid())}:
-        try:
-            directory = os.open(f"/proc/{pid}/fd", os.O_RDONLY)
-        except OSError:
-            continue
-        try:
-            found += [(int(pid), *file) for file in _files_in(directory, starts)]
-        except OSError:  # The process has ended.
-            pass
-        finally:
-            os.close(directory)
-    return found
+def other_pids() -> list[int]:
+    own = os.getpid()
+    return [pid for name in os.listdir("/proc") if name.isdigit() and (pid := int(name)) != own]
 
 
-def _files_in(directory: int, starts: tuple[str, ...]) -> list[tuple[int, str, os.stat_result]]:
-    found = []
-    for number in os.listdir(directory):
-        try:
-            # Only stat what is asked for: a file on a dead NFS server would block.
-            if (path := os.readlink(number, dir_fd=directory)).startswith(starts):
-                found.append((int(number), path, os.stat(number, dir_fd=directory)))
-        except OSError:
-            continue
+def cpu_time(pid: int) -> int:
+    """Of all its threads, in nanoseconds."""
+    return time.clock_gettime_ns(~pid << 3 | CPUCLOCK_SCHED)
+
+
+def open_files(pid: int, starts: tuple[str, ...]) -> list[tuple[int, str, os.stat_result]]:
+    """Number, path and status of each descriptor that a process has on a path that starts so."""
+    found, directory = [], os.open(f"/proc/{pid}/fd", os.O_RDONLY)
+    try:
+        for number in os.listdir(directory):
+            try:
+                # Only stat what is asked for: a file on a dead NFS server would block.
+                if (path := os.readlink(number, dir_fd=directory)).startswith(starts):
+                    found.append((int(number), path, os.stat(number, dir_fd=directory)))
+            except OSError:
+                continue
+    finally:
+        os.close(directory)
     return found

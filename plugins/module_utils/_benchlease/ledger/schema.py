@@ -83,6 +83,8 @@ def connect(path: str) -> sqlite3.Connection:
             raise BenchleaseError("ledger_error", message, "Install the newer release of benchlease.confine again.")
         if version < VERSION:
             db.executescript(_steps_from(version))
+        else:
+            db.execute("PRAGMA journal_mode = TRUNCATE")  # As safe as deleting the journal, and twice as fast.
     except BaseException:
         db.close()
         raise

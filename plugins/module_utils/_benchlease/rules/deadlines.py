@@ -19,7 +19,8 @@ def watched(bench: Bench) -> set[str]:
     """The processes and cgroups that `bench.alive` must be right about."""
     found = {lease.client for lease in bench.leases.values() if lease.client}
     for lease in bench.holders():
-        found.update(lease.own_cgroups(), *((run.runner, run.command) for run in lease.runs))
+        found.update(*((run.runner, run.command) for run in lease.runs))
+        found.update(lease.own_cgroups() if lease.token or lease.sandbox else ())  # The others end with their command.
         found.update(lease.sandbox.starter.split()[1:] if lease.sandbox else ())
     return found
 
@@ -65,8 +66,7 @@ def follow_clock(bench: Bench, lease: Lease) -> Lease:
 
 
 def end_lapsed(bench: Bench) -> None:
-    for lease in list(bench.leases.values()):
-        lease = follow_clock(bench, lease)  # noqa: PLW2901
+    for lease in [follow_clock(bench, lease) for lease in list(bench.leases.values())]:
         if lease.is_over:
             continue
         if ending := lapse(bench, lease):

@@ -25,6 +25,7 @@ NEXT_STATES = {
     State.ENDING: (State.CLEANING, State.GONE),
     State.CLEANING: (State.GONE,),
 }
+OVER = (State.ENDING, State.CLEANING)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Lease:
 
     @property
     def is_over(self) -> bool:
-        return self.state in (State.ENDING, State.CLEANING)
+        return self.state in OVER
 
     @property
     def names(self) -> str:
