@@ -65,7 +65,7 @@ class FakeBench(Bench):
         lease = self.leases[number]
         caller = replace(self.caller(lease.user), process=lease.client)
         taking.require_claimable(self, caller, lease)
-        taking.hand_over(self, caller, lease)
+        taking.let_in(self, caller, lease, None)
         return self.leases[number]
 
     def take(self, user, *targets, **more):

@@ -67,8 +67,6 @@ def result(options: Namespace, value: Any, as_text: Callable[[Any], object]) -> 
 
 
 def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
     from unicodedata import combining, east_asian_width
 
     spacing = (letter for letter in text if not (combining(letter) or letter in JOINERS))
@@ -82,17 +80,18 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[object]], has_colour: bool = False) -> list[str]:
     cells = [[printable("" if cell is None else str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*cells)]
-    lines = []
-    for row in cells:
-        colours = [
-            BOLD if row is cells[0] else STATE_COLOURS.get(c) if h == "STATE" else 0 for h, c in zip(header, row)
-        ]
-        shown = [
-            f"\033[{colour}m{cell}\033[0m" if has_colour and colour else cell for colour, cell in zip(colours, row)
-        ]
-        lines.append("  ".join(text + " " * (width - _width(cell)) for text, cell, width in zip(shown, row, widths)))
-    return [line.rstrip() for line in lines]
+    columns = []
+    for column in zip(*cells):
+        widths = list(map(len if "".join(column).isascii() else _width, column))
+        shown, widest = _coloured(column) if has_colour else column, max(widths)
+        columns.append([text + " " * (widest - width) for text, width in zip(shown, widths)])
+    return ["  ".join(row).rstrip() for row in zip(*columns)]
+
+
+def _coloured(column: Sequence[str]) -> list[str]:
+    """Its heading is bold, and a state has its colour."""
+    colours = [BOLD, *(STATE_COLOURS.get(cell) if column[0] == "STATE" else None for cell in column[1:])]
+    return [f"\033[{colour}m{cell}\033[0m" if colour else cell for colour, cell in zip(colours, column)]
 
 
 def mode_line(reply: replies.Mode) -> str:

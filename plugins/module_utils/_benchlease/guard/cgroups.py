@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from ..errors import BenchleaseError
 from ..kernel import cgroup, procfs, systemd
 from ..rules.bench import Bench
 from ..rules.lease import Run
+from ..undo import Undo
 
 RUN_NAME = re.compile(r"benchlease-\d+-[0-9a-f]{8}")
 
@@ -20,24 +22,27 @@ def run_without_cgroup(bench: Bench, lease_id: int, runner: str, command: str) -
     return Run(0, f"benchlease-{lease_id}-{os.urandom(4).hex()}", bench.clock.boot, runner, command)
 
 
-def make_for(bench: Bench, run: Run) -> Run:
-    """Give a run a cgroup below its command's own, so that the user's limits and session clean-up still apply."""
-    origin = cgroup.usable_directory_of(procfs.pid_of(run.command))
+def enter(run: Run, variant: str | None, of_leases: Collection[str], abandoned: Collection[str]) -> Run:
+    """Move a run's command into a new cgroup below its own, so that the user's limits and session clean-up still apply.
+
+    The kernel takes some 10 ms over a move, to wait for an RCU grace period.
+    """
+    origin = cgroup.usable_directory_of(pid := procfs.pid_of(run.command))
     if not origin.isascii():  # The next keeper's locale might read it otherwise.
         message = f"the name of your cgroup isn't ASCII: {origin!a}"
         raise BenchleaseError("invalid_request", message, "Run this from another cgroup.")
-    if any(origin in lease.own_cgroups() for lease in bench.holders()):
+    if origin in abandoned:  # The last keeper got this far with it.
+        origin = os.path.dirname(origin)
+    if origin in of_leases:
         cgroup.allow_children(origin, True)
     os.mkdir(directory := f"{origin}/{run.cgroup}", 0o755)
-    if bench.mode.variant == "basic":  # It would take a process in a cgroup further down for a stranger.
-        cgroup.allow_children(directory, False)
-    return replace(run, cgroup=directory, cgroup_id=os.stat(directory).st_ino)
-
-
-def move_into(run: Run) -> None:
-    """The kernel takes some 10 ms over this, to wait for an RCU grace period."""
-    if run.cgroup_id and procfs.is_alive(run.command):  # Or its pid may be someone else's by now.
-        cgroup.move(procfs.pid_of(run.command), run.cgroup)
+    with Undo(lambda: os.rmdir(directory)):
+        if variant == "basic":  # It would take a process in a cgroup further down for a stranger.
+            cgroup.allow_children(directory, False)
+        run = replace(run, cgroup=directory, cgroup_id=os.stat(directory).st_ino)
+        if procfs.is_alive(run.command):  # Or its pid may be someone else's by now.
+            cgroup.move(pid, directory)
+    return run
 
 
 def prepare_for_a_move() -> None:
@@ -56,20 +61,24 @@ def stop_if_quick(run: Run) -> bool:
         if run.command != run.runner:  # Or else it is only the client of a command from another machine.
             procfs.kill(run.command)
         return True
-    try:
-        os.rmdir(run.cgroup)
-    except OSError:
-        return False
-    return True
+    return remove_if_empty(run.cgroup)
 
 
-def remove_abandoned(bench: Bench) -> None:
-    """The cgroups that a keeper made just before it was killed. Nothing was ever moved into those."""
-    known = {directory for lease in bench.holders() for directory in lease.own_cgroups()}
-    for directory in cgroup.subtree(root) if (root := cgroup.find_mount_point()) else ():
-        with suppress(OSError):
-            if RUN_NAME.fullmatch(os.path.basename(directory)) and directory not in known:
-                os.rmdir(directory)
+def of_leases(bench: Bench) -> set[str]:
+    return {directory for lease in bench.holders() for directory in lease.own_cgroups()}
+
+
+def find_abandoned(bench: Bench) -> set[str]:
+    """Those that a keeper made for commands, and was killed before it could commit."""
+    directories = cgroup.subtree(root) if (root := cgroup.find_mount_point()) else []
+    return {path for path in directories if RUN_NAME.fullmatch(os.path.basename(path))} - of_leases(bench)
+
+
+def remove_if_empty(directory: str) -> bool:
+    """Returns whether it is gone."""
+    with suppress(OSError):
+        os.rmdir(directory)
+    return not os.path.exists(directory)
 
 
 def slice_for(engine: str, name: str) -> str:

@@ -13,9 +13,10 @@ from ..kernel import cgroup, procfs
 from ..protocol import requests
 from ..rules import permissions, reports, taking
 from ..rules.bench import Bench
-from ..rules.lease import Lease, Run, State
+from ..rules.lease import Lease, Run
 from ..undo import Undo
 from .calls import Call
+from .reconcile import STOP_SECONDS
 
 if TYPE_CHECKING:
     from ..protocol import replies
@@ -82,11 +83,8 @@ async def enter(call: Call, request: requests.Enter) -> replies.Turn:
 
 async def claim(call: Call, request: requests.Claim) -> replies.Receipt:
     lease = call.standing(request.lease)
-    if lease.client == call.caller.process:
-        evicted = await hand_over(call, lease, request.evict, request.pid)
-    else:
-        taking.require_claimable(call.bench, call.caller, lease)
-        evicted = await _prepare(call, lease, request.evict, request.pid)
+    take = hand_over if lease.client == call.caller.process else _let_in
+    evicted = await take(call, lease, request.evict, request.pid)
     return receipt(call.bench, call.standing(lease.id), evicted)
 
 
@@ -95,15 +93,12 @@ async def hand_over(call: Call, lease: Lease, evict: bool, pid: int = 0) -> list
 
     def refuse(reason: str) -> None:
         with call.keeper.change() as bench:
-            if lease.id in bench.leases:
-                bench.end(lease, "refused", detail=reason)
+            if lease.id in bench.leases:  # A container that its sandbox was to replace runs on.
+                bench.end(bench.update(lease, sandbox=None), "refused", detail=reason)
 
+    call.bench.claimed.add(lease.id)
     try:
-        taking.require_claimable(call.bench, call.caller, lease)
-        evicted = await _prepare(call, lease, evict, pid)
-        with call.keeper.change() as bench:
-            if (lease := call.standing(lease.id)).state is State.PREPARING:
-                taking.hand_over(bench, call.caller, lease)
+        return await _let_in(call, lease, evict, pid)
     except Exception as error:
         reason = BenchleaseError.of(error).msg
         try:
@@ -111,31 +106,47 @@ async def hand_over(call: Call, lease: Lease, evict: bool, pid: int = 0) -> list
                 raise
         finally:
             await call.until_gone(lease.id)
-    return evicted
+    finally:
+        call.bench.claimed.discard(lease.id)
 
 
-async def _prepare(call: Call, lease: Lease, evict: bool, pid: int) -> list[str]:
+async def _let_in(call: Call, lease: Lease, evict: bool, pid: int) -> list[str]:
     """Move the client's child into a lease. Meanwhile, for a new lease, look for strangers that have a device open."""
-    command = _child_of_caller(call, pid) if pid else None
-    with call.keeper.change() as bench:
-        run = _add_run(call, lease, command) if command else None
-        if lease.client:
-            bench.update(lease, expires=None)  # Its client has come in time.
-    permissions.require_guard(bench)
+    taking.require_claimable(call.bench, call.caller, lease)
     call.raise_if_faulty(lease)
     if call.keeper.places.is_own and not call.keeper.locks.has(lease.targets):
         raise BenchleaseError("busy", f"another user was faster to lock {lease.names}", "Try again.")
-    steps = [_clear_devices(call, lease, command, evict)] if lease.client else []
-    outcomes = await asyncio.gather(*([_move(call, run)] if run else []), *steps, return_exceptions=True)
-    call.standing(lease.id)
-    for failure in (outcome for outcome in outcomes if isinstance(outcome, BaseException)):
-        raise failure
-    return [opener for outcome in outcomes if isinstance(outcome, list) for opener in outcome]
+    command = _child_of_caller(call, pid) if pid else None
+    run, evicted = await asyncio.gather(
+        _new_run(call, lease, command), _clear_devices(call, lease, command, evict), return_exceptions=True
+    )
+    try:
+        lease = call.standing(lease.id)
+        if isinstance(run, BaseException):
+            raise run
+        if isinstance(evicted, BaseException):
+            raise evicted
+        with call.keeper.change() as bench:
+            taking.let_in(bench, call.caller, lease, run)
+    except Exception:
+        if isinstance(run, Run) and run.cgroup_id:
+            await call.in_thread(cgroup.destroy, run.cgroup, STOP_SECONDS)
+        raise
+    permissions.require_guard(bench)
+    call.raise_if_faulty(lease)
+    return evicted
 
 
-async def _move(call: Call, run: Run) -> list[str]:
-    await call.in_thread(cgroups.move_into, run)
-    return []
+async def _new_run(call: Call, lease: Lease, command: str | None) -> Run | None:
+    """None if there is no command, or if a keeper let it in just before it was restarted."""
+    if not command or any(run.command == command for run in lease.runs):
+        return None
+    bench, keeper = call.bench, call.keeper
+    taking.require_room_for_a_run(bench, lease)
+    run = cgroups.run_without_cgroup(bench, lease.id, call.caller.process, command)
+    if keeper.places.is_own or not cgroup.find_mount_point():
+        return run
+    return await call.in_thread(cgroups.enter, run, bench.mode.variant, cgroups.of_leases(bench), keeper.abandoned)
 
 
 def _child_of_caller(call: Call, pid: int) -> str:
@@ -150,22 +161,11 @@ def _child_of_caller(call: Call, pid: int) -> str:
     raise BenchleaseError("not_allowed", message, "Enter a lease with: benchlease run")
 
 
-def _add_run(call: Call, lease: Lease, command: str) -> Run:
-    for run in (run for run in lease.runs if run.command == command):  # From before the keeper was restarted.
-        return run
-    taking.require_room_for_a_run(call.bench, lease)
-    run = cgroups.run_without_cgroup(call.bench, lease.id, call.caller.process, command)
-    if not call.keeper.places.is_own and cgroup.find_mount_point():
-        run = cgroups.make_for(call.bench, run)
-    call.bench.update(lease, runs=(*lease.runs, run))
-    return run
-
-
 async def _clear_devices(call: Call, lease: Lease, command: str | None, evict: bool) -> list[str]:
     """The targets are guarded already, so no open falls between the guard and this search. Returns who was evicted."""
     own = (call.caller.process, command) if command else ()  # The shell may have redirected these to the device.
     evicted: list[str] = []
-    for rounds_left in range(EVICTION_ROUNDS, -1, -1):
+    for rounds_left in range(EVICTION_ROUNDS, -1, -1) if lease.client else ():
         found = [opener for opener in await call.openers(lease.targets) if opener.process not in own]
         if not (found := [opener for opener in found if not (lease.sandbox and opener.is_in(lease.sandbox.slice))]):
             break

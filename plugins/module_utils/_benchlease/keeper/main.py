@@ -16,7 +16,7 @@ from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..kernel import files, systemd
 from .connections import Server
-from .reconcile import Keeper
+from .reconcile import RETRY_SECONDS, Keeper
 from .threads import start_task
 
 IDLE_SECONDS = 2
@@ -69,11 +69,19 @@ async def _serve_bench(listener: socket.socket) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop)
     try:
         await keeper.rescan(is_patient=True)
-        cgroups.remove_abandoned(keeper.bench)
+        keeper.abandoned = cgroups.find_abandoned(keeper.bench)
+        start_task(_remove_abandoned(keeper))
     except BenchleaseError as error:  # Each request will say so too, until someone has mended it.
         error.report()
     systemd.notify("READY=1")
     await Server(keeper).serve(listener)
+
+
+async def _remove_abandoned(keeper: Keeper) -> None:
+    """Each empties when its client asks again, or ends."""
+    while keeper.abandoned:
+        keeper.abandoned = {directory for directory in keeper.abandoned if not cgroups.remove_if_empty(directory)}
+        await asyncio.sleep(RETRY_SECONDS)
 
 
 async def _serve_user(places: Places, listener: socket.socket) -> None:

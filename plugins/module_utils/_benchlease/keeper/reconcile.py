@@ -45,6 +45,7 @@ class Keeper:
         self.bench = Bench(self._nothing_scanned, self._read_clock())
         self.ledger, self.locks, self.enforcer = Ledger(places.ledger), Locks(places.is_own), Enforcer()
         self.faults: dict[int, BenchleaseError] = {}  # By lease. Such a lease keeps its targets, and is tried again.
+        self.abandoned: set[str] = set()  # Cgroups of commands, which the last keeper never committed.
         self.after_reconcile: set[Callable[[], None]] = set()
         self._scanner, self._watches = Scanner(places), Watches()
         self._scan_error: BenchleaseError | None = None

@@ -31,8 +31,7 @@ class Waiters:
         keeper.after_reconcile.update((self._wake_served, self._tell_soon))
 
     async def wait(self, lease_id: int, tell: Callable[[str], None]) -> None:
-        """Returns when a queued lease is no longer queued. Meanwhile, `tell` gets a line whenever its place has changed."""
-
+        """Returns when a lease has left the queue. Meanwhile, `tell` gets a line whenever its place has changed."""
         self._waiters.add(waiter := _Waiter(lease_id, tell, asyncio.Event()))
         try:
             self._tell({waiter})

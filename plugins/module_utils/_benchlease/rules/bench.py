@@ -57,6 +57,7 @@ class Bench:
     alive: Collection[str] = ()  # Of the processes and cgroups that are watched, those that run or have processes.
     locks: dict[str, Lock] = field(default_factory=dict)  # By target.
     mode: Mode = WITHOUT_ROOT
+    claimed: set[int] = field(default_factory=set)  # The preparing leases whose clients have come in time.
 
     leases: dict[int, Lease] = field(default_factory=dict)  # Oldest first.
     drains: dict[str, Drain] = field(default_factory=dict)

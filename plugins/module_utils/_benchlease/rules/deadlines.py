@@ -35,7 +35,8 @@ def running_out(bench: Bench, lease: Lease) -> tuple[str, str] | None:
     """The event and its detail, if the lease is over whatever the configuration says."""
     now = bench.clock.now
     if lease.client:
-        is_over = not bench.is_alive(lease.boot, lease.client) or now >= (lease.expires or now + 1)
+        is_late = lease.expires is not None and now >= lease.expires and lease.id not in bench.claimed
+        is_over = is_late or not bench.is_alive(lease.boot, lease.client)
         return ("left", "it stopped waiting, or didn't take its turn") if is_over else None
     if lease.token:
         is_over = now >= (lease.expires or 0) and not any(in_foreground(bench, run) for run in lease.runs)

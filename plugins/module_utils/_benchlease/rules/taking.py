@@ -157,11 +157,17 @@ def require_room_for_a_run(bench: Bench, lease: Lease) -> None:
         raise BenchleaseError("busy", f"{limits.MAX_RUNS} commands of yours run in leases", "Let some end first.")
 
 
-def hand_over(bench: Bench, caller: Caller, lease: Lease) -> None:
-    """A `run` from another machine has no command here yet, so its lease lasts as long as the process that asked."""
-    if not (lease.token or lease.sandbox or lease.runs):
-        bench.update(lease, runs=(Run(0, f"client of {lease.id}", bench.clock.boot, caller.process, caller.process),))
-    bench.hold(lease)
+def let_in(bench: Bench, caller: Caller, lease: Lease, run: Run | None) -> None:
+    """Add a command to a lease, and hand the lease to its holder if it is preparing."""
+    if run:
+        require_room_for_a_run(bench, lease)
+    elif not (lease.token or lease.sandbox or lease.runs):
+        # A `run` from another machine has no command here yet, so its lease lasts as long as the process that asked.
+        run = Run(0, f"client of {lease.id}", bench.clock.boot, caller.process, caller.process)
+    if run:
+        bench.update(lease, runs=(*lease.runs, run))
+    if lease.state is State.PREPARING:
+        bench.hold(lease)
 
 
 def bypass(bench: Bench, caller: Caller, wish: requests.Bypass) -> list[str]:
