@@ -8,7 +8,8 @@ module: lease_confine_setup
 short_description: Give a bench kernel-enforced leases on its hardware
 version_added: 0.1.0
 description:
-  - Converges the root helper, the C(benchlease) command, the sudoers entry, the boot unit, the udev rule,
+  - Converges the root helper, the C(benchlease) command, the sudoers entry, the keeper and its units,
+    the udev rule,
     the configuration and the eBPF guard, in one call.
   - Leases that are held stay in force throughout. Needs root.
 author: The benchlease.confine maintainers

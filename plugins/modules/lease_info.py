@@ -15,7 +15,7 @@ extends_documentation_fragment:
   - benchlease.confine.common
 attributes:
   check_mode:
-    description: It changes nothing, beyond the healing that every call of the helper does.
+    description: It changes nothing, beyond the healing that the keeper does at each request.
     support: full
   diff_mode:
     description: There is nothing to show.
@@ -35,7 +35,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 mode:
-  description: V(kernel) or V(advisory), as read back from the kernel. Null if the helper didn't answer.
+  description: V(kernel) or V(advisory), as read back from the kernel. Null if the keeper didn't answer.
   type: str
   returned: always
 reason:
@@ -43,11 +43,11 @@ reason:
   type: str
   returned: always
 cause:
-  description: The code of the error that kept the helper from answering, such as V(not_installed).
+  description: The code of the error that kept the keeper from answering, such as V(not_installed).
   type: str
   returned: when RV(mode) is null
 version:
-  description: The release that is installed on the bench. Null if the helper didn't answer, or is from before 0.2.0.
+  description: The release that is installed on the bench. Null if the keeper didn't answer, or is from before 0.2.0.
   type: str
   returned: always
   version_added: 0.2.0

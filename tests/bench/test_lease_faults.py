@@ -98,6 +98,21 @@ def test_a_damaged_ledger_closes_every_target_until_it_is_moved_away(bench, dama
     assert opened.stdout.split() == [OPENS] * 2
 
 
+def test_with_a_damaged_configuration_the_guard_still_follows_the_lease(bench):
+    bench.run("benchlease acquire kv260", "alice")
+    bench.run("echo { >/etc/benchlease/config.json")
+    assert "[invalid_config]" in failure(bench, REPLUG, "root")[1]
+    assert ("[invalid_config]" in failure(bench, "benchlease status")[1], try_open(bench, BOARD, "bob")) == (
+        True,
+        EPERM,
+    )
+
+
+def test_without_its_socket_a_command_says_so(bench):
+    bench.run("systemctl stop benchlease.socket")
+    assert "nothing listens on its socket [keeper_failed]" in failure(bench, "benchlease status")[1]
+
+
 def test_the_keeper_goes_on_with_a_new_ledger(bench):
     bench.run("benchlease acquire kv260", "alice")
     bench.run(f"mv {LEDGER} /root")

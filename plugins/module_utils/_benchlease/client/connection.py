@@ -31,6 +31,8 @@ if TYPE_CHECKING:
         def ask(self, request: Request[Reply]) -> Reply: ...
 
 
+ANSWER_SECONDS = 60
+NOT_LISTENING = (errno.ENOENT, errno.ECONNREFUSED)
 MOST_LOSSES = 10  # In a row, with nothing heard from a keeper between them.
 OWN_KEEPER_SECONDS = 2  # Then one more is started: the first may have met the last one on its way out.
 
@@ -88,7 +90,7 @@ class Connection:
     def exchange(self, line: bytes, deadline: float | None = None, cancel: Sequence[int] = ()) -> Iterator[bytes]:
         """Send a request's line, and yield each line of the answer.
 
-        Raises TimeoutError at the deadline, and EOFError when one of the descriptors in `cancel` is readable.
+        Raises TimeoutError if it is still queued at the deadline, and EOFError when a descriptor in `cancel` stirs.
         """
         first_sent, losses, is_queued = 0.0, 0, False
         while True:
@@ -96,18 +98,24 @@ class Connection:
                 self._socket = self._socket or self._connect()
                 _send(self._socket, framing.repeated(line, time.monotonic() - first_sent) if first_sent else line)
                 first_sent = first_sent or time.monotonic()
+                patience = time.monotonic() + ANSWER_SECONDS
                 while True:
-                    yield (answer := self._read_line(self._socket, deadline if is_queued else None, cancel))
+                    yield (answer := self._read_line(self._socket, deadline if is_queued else patience, cancel))
                     if not framing.is_waiting(answer):
                         return
                     is_queued, losses = True, 0
                     if self.helper:
                         self.helper.wait()  # So that a waiter is one process.
-            except (ConnectionError, FileNotFoundError) as error:
+            except TimeoutError:
                 self.close()
-                has_waited_for_none = error.errno in (errno.ENOENT, errno.ECONNREFUSED) and not self.places.is_own
-                if has_waited_for_none or (losses := losses + 1) == MOST_LOSSES:
-                    raise _unreachable(error) from None
+                if is_queued:
+                    raise
+                raise _unreachable(f"no answer within {ANSWER_SECONDS} s") from None
+            except (ConnectionError, FileNotFoundError) as error:
+                found_none = self.helper.wait() == 1 if self.helper else error.errno in NOT_LISTENING
+                self.close()
+                if (found_none and not (is_queued or self.places.is_own)) or (losses := losses + 1) == MOST_LOSSES:
+                    raise _unreachable("nothing listens on its socket" if found_none else "it keeps ending") from None
 
     def _read_line(self, connection: _socket.socket, deadline: float | None, cancel: Sequence[int]) -> bytes:
         poll, searched = select.poll(), 0
@@ -147,7 +155,6 @@ class Connection:
                     tell(f"waiting: {answer}")
                 obstacle = answer
         except TimeoutError:
-            self.close()
             raise errors.timeout(timeout or 0, obstacle) from None
         reply: Reply = answer
         return reply
@@ -160,9 +167,9 @@ def _send(connection: _socket.socket, line: bytes) -> None:
         pass
 
 
-def _unreachable(error: OSError) -> BenchleaseError:
-    message = f"the keeper doesn't answer: {error.strerror or 'it keeps ending'}"
-    return BenchleaseError("keeper_failed", message, "Root: see `systemctl status benchlease`, or run the role again.")
+def _unreachable(cause: str) -> BenchleaseError:
+    hint = "Root: see `systemctl status benchlease`, or run the role again."
+    return BenchleaseError("keeper_failed", f"the keeper can't be reached: {cause}", hint)
 
 
 def _start_own_keeper() -> None:

@@ -11,6 +11,7 @@ from ..kernel import spawn
 from ..kernel.descriptors import memfd_create
 from ..protocol import framing, lines
 from . import hosts
+from .connection import ANSWER_SECONDS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
     Reply = TypeVar("Reply")
 
-ANSWER_SECONDS = 60
 LEAVING_SECONDS = 10
 MAX_REPLY_BYTES = 256 << 20
 SIGKILL = 9

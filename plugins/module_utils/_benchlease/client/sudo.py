@@ -80,7 +80,7 @@ class Helper:
         try:
             return spawn.wait(pid) if pid else 0
         except ChildProcessError:  # SIGCHLD is ignored, or it was reaped with a command.
-            return 1
+            return 0
         finally:
             _close([self._said] if pid else [])
             self._listener.close()

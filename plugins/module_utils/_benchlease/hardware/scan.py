@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from ..config import probes, stored
+from ..errors import BenchleaseError
 from ..kernel import files, usb
 from ..rules.targets import Cable, Hardware, Scan
 from . import gpus
@@ -20,6 +21,7 @@ class Scanner:
         self._places = places
         self._gpus = gpus.KnownGpus(places.state)
         self._stamp: object = ()
+        self.config_error: BenchleaseError | None = None
 
     def _read_config(self) -> None:
         if (stamp := files.stamp(self._places.config)) != self._stamp:
@@ -30,7 +32,13 @@ class Scanner:
 
     def scan(self, earlier: Hardware, watched_ports: Collection[str]) -> Hardware:
         """Today's configuration and hardware: `earlier` if nothing has changed. Leased cables were in those ports."""
-        self._read_config()
+        try:
+            self._read_config()
+            self.config_error = None
+        except BenchleaseError as error:
+            self.config_error = error.copy()  # The leases stay guarded by the last one, if there is one.
+            if not hasattr(self, "_config"):
+                raise
         cables = tuple(
             Cable(device, usb.details(device["port"])["busdev"], usb.nodes(device["port"]))
             for device in (usb.devices() if self._selectors else ())

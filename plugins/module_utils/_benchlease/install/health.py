@@ -146,6 +146,7 @@ def _installation() -> list[Check]:
     return [
         _path("helper", locations.HELPER, "nobody can take a lease", stored.SET_UP),
         _path("boot unit", manifest.UNIT_LINK, "leases are unguarded after a reboot", stored.SET_UP),
+        _path("socket", locations.SYSTEM.socket, "nobody can reach the keeper", stored.SET_UP),
         _path("udev rule", manifest.UDEV_RULE, "a replugged cable is unguarded", stored.SET_UP),
         _path(
             "udev",

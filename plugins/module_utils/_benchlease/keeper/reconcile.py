@@ -92,7 +92,7 @@ class Keeper:
                 self._read_ledger()
                 ports = {one.port for x in self.bench.holders() for one in x.cables.get(self._boot, {}).values()}
                 self.bench.hardware = await in_thread(self._scanner.scan, self.bench.hardware, ports)
-                self._scan_error = None
+                self._scan_error = self._scanner.config_error
             except Exception as error:
                 self._scan_error = BenchleaseError.of(error).copy()
             self._scan_is_due = float("inf")
