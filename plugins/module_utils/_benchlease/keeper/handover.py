@@ -16,7 +16,7 @@ from ..rules.bench import Bench
 from ..rules.lease import Lease, Run
 from ..undo import Undo
 from .calls import Call
-from .reconcile import STOP_SECONDS
+from .jobs import STOP_SECONDS
 
 if TYPE_CHECKING:
     from ..protocol import replies

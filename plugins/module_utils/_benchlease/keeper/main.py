@@ -16,7 +16,8 @@ from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..kernel import files, systemd
 from .connections import Server
-from .reconcile import RETRY_SECONDS, Keeper
+from .jobs import RETRY_SECONDS
+from .reconcile import Keeper
 from .threads import start_task
 
 IDLE_SECONDS = 2

@@ -15,15 +15,16 @@ from ..config.locations import Places
 from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..guard.enforcement import Enforcer
-from ..hardware import cdi_spec, engines
+from ..hardware import cdi_spec
 from ..hardware.scan import Scanner
-from ..kernel import cgroup, clock, network, procfs
+from ..kernel import clock, network, procfs
 from ..ledger.store import Ledger
 from ..rules import deadlines, queue
 from ..rules.bench import Bench, Clock
 from ..rules.lease import Lease, State
 from ..rules.targets import Hardware, Scan
 from . import journal
+from .jobs import RETRY_SECONDS, Jobs
 from .locks import Locks
 from .threads import in_thread, start_task
 from .watches import Watches
@@ -31,10 +32,8 @@ from .watches import Watches
 Result = TypeVar("Result")
 
 LONGEST_SLEEP = 10  # While there are leases: the clock may be set, or the bench suspended.
-RETRY_SECONDS = 1
 LOCK_SECONDS = 0.25  # Nothing tells when someone else's flock comes free.
 SCAN_SECONDS = 2  # A request waits no longer for a scan, and goes by the one before.
-STOP_SECONDS = 2
 
 
 class Keeper:
@@ -53,7 +52,7 @@ class Keeper:
         self._one_scan_at_a_time = asyncio.Lock()
         self._next_scan: asyncio.Task[None] | None = None
         self._scan_is_due = float("inf")
-        self._jobs: set[tuple[int, str]] = set()
+        self._jobs = Jobs(self.change, self.reconcile)
         self._timer: asyncio.TimerHandle | None = None
         self._preparation: asyncio.Future[None] | None = None
         self._is_new = True
@@ -163,7 +162,7 @@ class Keeper:
         for lease in bench.holders():
             self._attempt(lease, self.locks.try_to_take, lease.targets)
             if not self._ledger_error:
-                self._start_jobs(lease)
+                self._jobs.start_due(bench, lease)
         self._set_timer()
         for listener in list(self.after_reconcile):
             listener()
@@ -184,7 +183,7 @@ class Keeper:
     def _apply_rules(self) -> None:
         """Tell the rules what runs, and have them end what is over and grant what is free."""
         bench = self.bench
-        self.faults = {number: self.faults[number] for number, _ in self._jobs if number in self.faults}
+        self.faults = dict(self._jobs.faults)
         if self._is_new:
             deadlines.renew_turns(bench)
         for lease in bench.holders():
@@ -224,46 +223,6 @@ class Keeper:
         except Exception as error:
             self.faults.setdefault(lease.id, BenchleaseError.of(error).copy())
             return None
-
-    def _start_jobs(self, lease: Lease) -> None:
-        """Start what is slow: killing a lease's processes, and asking a sandbox's engine."""
-        bench = self.bench
-        for run in (run for run in deadlines.runs_to_stop(bench, lease) if run.cgroup_id):
-            self._start_job(lease, run.cgroup, partial(cgroup.destroy, run.cgroup, STOP_SECONDS))
-        if lease.sandbox and lease.state is State.ENDING:
-            self._start_job(lease, "slice", partial(cgroup.destroy, lease.sandbox.slice, STOP_SECONDS))
-        elif lease.sandbox and lease.state is State.CLEANING:
-            remove = partial(cgroups.remove_slice, lease.sandbox.slice, STOP_SECONDS)
-            self._start_job(lease, "slice", remove, deadlines.hear_clean_up)
-        elif lease.sandbox and deadlines.is_sandbox_in_doubt(bench, lease):
-            self._start_job(lease, "engine", partial(engines.is_stopped_for_good, lease.sandbox), deadlines.hear_engine)
-
-    def _start_job(
-        self,
-        lease: Lease,
-        name: str,
-        work: Callable[[], bool],
-        rule: Callable[[Bench, Lease, bool], None] | None = None,
-    ) -> None:
-        """Start it unless it runs. The rule gets its outcome, and the next reconcile starts it again if need be."""
-
-        async def job() -> None:
-            try:
-                outcome = await in_thread(work)
-                self.faults.pop(lease.id, None)
-                if rule and lease.id in self.bench.leases:
-                    with self.change() as bench:
-                        rule(bench, bench.leases[lease.id], outcome)
-            except Exception as error:
-                self.faults[lease.id] = BenchleaseError.of(error).copy()
-                self.reconcile()
-                await asyncio.sleep(RETRY_SECONDS)
-            self._jobs.remove((lease.id, name))
-            self.reconcile()
-
-        if (lease.id, name) not in self._jobs:
-            self._jobs.add((lease.id, name))
-            start_task(job())
 
     def _set_timer(self) -> None:
         bench = self.bench
