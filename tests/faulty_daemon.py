@@ -28,6 +28,8 @@ def relay(source, destination):
                     pass
                 break
             destination.sendall(data)
+    # Also after a reset by a daemon that was killed, or the client would wait for the rest of its answer for good.
+    with suppress(OSError):
         destination.shutdown(socket.SHUT_WR)
 
 

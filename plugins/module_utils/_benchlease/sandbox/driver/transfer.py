@@ -44,7 +44,7 @@ def download(client: Any, container: str, path: str) -> bytes:
 
 def _streaming(client: Any, method: str, path: str, **request: Any) -> Any:
     url = f"{client.base_url}/v{client.api_version}{path}"
-    response = client.request(method, url, stream=True, timeout=None, **request)
+    response = client.request(method, url, stream=True, **request)
     try:
         response.raise_for_status()
     except HTTPError as error:
@@ -61,13 +61,13 @@ def _frames(source: Any) -> Iterator[tuple[int, bytes]]:
 def log(client: Any, container: str, has_terminal: bool, since: float) -> Iterator[bytes]:
     """The SDK's own reader takes a terminal's log one byte at a time."""
     query = {"stdout": 1, "stderr": 1, "since": f"{since:.9f}"}
-    with _streaming(client, "GET", f"/containers/{container}/logs", params=query) as response:
+    with _streaming(client, "GET", f"/containers/{container}/logs", params=query, timeout=client.timeout) as response:
         yield from response.iter_content(1 << 16) if has_terminal else (chunk for _, chunk in _frames(response.raw))
 
 
 def run_exec(client: Any, process: str) -> Iterator[tuple[int, bytes]]:
     """What it prints, with the stream. The SDK's own reader goes behind the buffer, and can lose the start."""
-    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False})
+    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, timeout=None)
     yield from _frames(response.raw)
     with suppress(BrokenPipeError):  # The SDK says goodbye to an ssh that may have gone.
         response.close()
