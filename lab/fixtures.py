@@ -1,6 +1,7 @@
 """pytest fixtures. A bench that can't start is an error, never a skip."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from . import Bench, LabError, OldQemuBench, QemuBench, modules, new_bench, playbooks, releases
 
 SLOW_BENCHES = ("old_bench", "qemu_bench")
+SHARED_IN_A_FILE = ("bench", "rolled_out", "built")
 
 
 @pytest.fixture
@@ -48,11 +50,19 @@ def _slow_bench_of(item: pytest.Function) -> str:
     return next((name for name in SLOW_BENCHES if name in item.fixturenames), "")
 
 
+def _group_of(item: pytest.Function) -> str:
+    is_shared = not set(SHARED_IN_A_FILE).isdisjoint(item.fixturenames) and "bare_bench" not in item.fixturenames
+    return _slow_bench_of(item) or (item.path.stem if is_shared or "unit" in item.path.parts else "")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Tests that share a bench go to one worker, and the slow benches' go first. Those are all long."""
-    items.sort(key=lambda item: _slow_bench_of(item) or "~")
+    """Tests that share a bench go to one worker. The slow benches go first, and tests that share none fill the gaps."""
+    sizes = Counter(map(_group_of, items))
+    sizes[""] = 0
+    items.sort(key=lambda item: (_slow_bench_of(item) or "~", -sizes[_group_of(item)], _group_of(item)))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(_slow_bench_of(item) or item.path.stem))
+        if group := _group_of(item):
+            item.add_marker(pytest.mark.xdist_group(group))
         if _slow_bench_of(item):
             item.add_marker(pytest.mark.long)

@@ -109,7 +109,7 @@ def test_root_imports_nothing_from_a_users_directory(bench):
 def test_root_stays_out_of_mounts_that_a_user_has_made(qemu_bench):
     qemu_bench.run("cat >/srv/own_mounts.py", stdin=WITH_OWN_MOUNTS)
     look = "sh -c 'ls /etc/sudoers.d | wc -l; stat -c %u /usr/bin/sudo'"
-    done = qemu_bench.run(f"python3 /srv/own_mounts.py run cable1 -- {look}", "alice")
+    done = qemu_bench.run(f"env -u SSH_CONNECTION python3 /srv/own_mounts.py run cable1 -- {look}", "alice")
     # Where her mounts are in force, sudo must be nobody's, as it is in her user namespace, and not root's.
     assert (done.stdout.split(), "stay in sight" in done.stderr) == (["0", "65534"], True)
 

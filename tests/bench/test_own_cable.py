@@ -54,7 +54,7 @@ def test_it_is_still_as_transparent_as_env(qemu_bench):
     typed = b"cat /sys/bus/usb/devices/1-?/serial | xargs echo sees; echo flags $-; kill -HUP $PPID; sleep 60\n"
     login = qemu_bench.ssh_command("benchlease shell cable1", "alice", "-tt")
     said = subprocess.run(login, input=typed, capture_output=True, check=False, timeout=50).stdout
-    assert (b"sees LAB0001\r" in said, b"flags him" in said) == (True, True), said
+    assert (b"sees LAB0001\n" in said.replace(b"\r", b""), b"flags him" in said) == (True, True), said
 
 
 def test_openocd_in_a_sandbox_that_asks_for_a_cable_by_name(qemu_bench):

@@ -150,8 +150,8 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
     control(f"ansible-galaxy collection install ./first; {play}")
     copy_tree_to(tmp_path / "checkout")
     bare_bench.run("benchlease acquire arty --token-file t", "bob")
-    from_here = f"{sys.executable} {{}}/bin/benchlease status --host {bare_bench.name} --json; true"
-    assert "Upgrade the bench" in control(from_here.format("checkout"))
+    from_here = f"{sys.executable} checkout/bin/benchlease status --host {bare_bench.name} --json; true"
+    assert "Upgrade the bench" in control(from_here)
     with shell(bare_bench, "alice", RUN) as lease, shell(bare_bench, "carol", "nice") as rogue:
         state = "docker ps -q; benchlease log"
         before = bare_bench.run(state).stdout
@@ -172,7 +172,10 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
         wait_until(lambda: bare_bench.run(free, check=False).stdout == "", "the keeper to have the flocks")
         assert lease.process.communicate("exit 7")[1].count("\n") == 1
         assert lease.process.returncode == 7
-    assert "Upgrade this command" in control(from_here.format("first"))
+    as_first_asks = bare_bench.run("benchlease --agent 1", "bob", stdin='status {"verb": "status"}\n').stdout
+    assert (as_first_asks.startswith('\nbenchlease-reply {"error"'), "Upgrade this command" in as_first_asks) == (
+        True,
+    ) * 2
     assert try_open(bare_bench, BOARD, "bob") == OPENS
     assert bare_bench.run("benchlease --version; ls /etc/sudoers.d").stdout.split() == [
         "benchlease",

@@ -89,7 +89,7 @@ def _one_at_a_time(check_mode: bool) -> Iterator[None]:
     if check_mode or not os.path.isdir(SYSTEM.state):
         yield
         return
-    with open(f"{SYSTEM.state}/install.lock", "wb") as lock:
+    with open(f"{SYSTEM.state}/install.lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -67,8 +67,10 @@ def log(client: Any, container: str, has_terminal: bool, since: float) -> Iterat
 
 def run_exec(client: Any, process: str) -> Iterator[tuple[int, bytes]]:
     """What it prints, with the stream. The SDK's own reader goes behind the buffer, and can lose the start."""
-    response = _streaming(client, "POST", f"/exec/{process}/start", json={"Detach": False}, timeout=None)
-    yield from _frames(response.raw)
+    # Without the upgrade, HTTP would close an ssh connection right after the headers. With it, HTTP sees no body.
+    request = {"json": {"Detach": False}, "headers": {"Connection": "Upgrade", "Upgrade": "tcp"}, "timeout": None}
+    response = _streaming(client, "POST", f"/exec/{process}/start", **request)
+    yield from _frames(response.raw._fp.fp)
     with suppress(BrokenPipeError):  # The SDK says goodbye to an ssh that may have gone.
         response.close()
 
