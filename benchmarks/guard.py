@@ -11,14 +11,14 @@ from .timing import Budget, Comparison
 NODES = 1000
 
 
-def measure(bench: Bench, what: str) -> dict[str, float]:
+def _measure(bench: Bench, what: str) -> dict[str, float]:
     script = Path(__file__).with_name("on_bench.py").read_text()
     return dict(json.loads(bench.run(f"python3 - {what}", stdin=script).stdout))
 
 
 def compare(bench: Bench) -> Iterator[Comparison | Budget]:
     progress("Timing hand-overs and opens")
-    worst = measure(bench, "deaths")
+    worst = _measure(bench, "deaths")
     yield Budget("from a holder's death until its target is free", worst["free"] * 1000, 250, "ms")
     yield Budget("from a holder's death until a waiter's command runs", worst["running"] * 1000, 250, "ms")
 
@@ -31,6 +31,6 @@ def compare(bench: Bench) -> Iterator[Comparison | Budget]:
         "connects": "a connect, another port guarded",
     }
     for what, title in titles.items():
-        times = measure(bench, what)
+        times = _measure(bench, what)
         yield Comparison(title, times["setup"], "the same with no guard, the floor", times["teardown"], goal=1 / 1.05)
     playbooks.play(bench)

@@ -1,10 +1,11 @@
 """What waiters cost, and how a long queue moves."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
 
 from lab import new_bench, progress, releases
 
-from .guard import measure
 from .timing import Budget, Comparison
 
 USERS = [f"user{number}" for number in range(8)]
@@ -15,7 +16,9 @@ def compare() -> Iterator[Comparison | Budget]:
     with new_bench("queue") as bench:
         bench.run("; ".join(f"useradd {name}" for name in USERS))
         releases.install(bench, {"users": USERS, "targets": {"kv260": {"devices": ["/dev/lab/kv260"]}}})
-        found = measure(bench, "queue")
+        found = json.loads(
+            bench.run("python3 -", stdin=Path(__file__).with_name("queue_on_bench.py").read_text()).stdout
+        )
     for name, what in (("holder", "a running lease"), ("waiter", "a waiter"), ("one_of_many", "a waiter among 500")):
         yield Budget(f"{what}, PSS", found[name] / 1e6, 6, "MB")
     yield Budget("the keeper with 500 waiters, PSS", found["keeper"] / 1e6, None, "MB")
