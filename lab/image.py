@@ -18,7 +18,7 @@ FOR_LEASES = (
 )
 FOR_CONTAINERS = ("python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun")
 PACKAGES = {
-    CURRENT: (*FOR_LEASES, *FOR_CONTAINERS, "openfpgaloader", "git", "python3-venv"),
+    CURRENT: (*FOR_LEASES, *FOR_CONTAINERS, "openfpgaloader", "git", "python3-venv", "tmux", "screen", "cron"),
     OLD: tuple(name for name in FOR_LEASES if name != "hyperfine"),
 }
 OVERLAY = LAB_SOURCE / "rootfs"
