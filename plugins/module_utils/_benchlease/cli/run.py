@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
-from ..client import runner, taking
+from ..client import environment, runner, taking
 from ..client.children import Child, HiddenChild, Launch
 from ..client.sudo import Helper
 from ..errors import BenchleaseError
-from ..kernel import procfs, spawn
+from ..kernel import spawn
 from ..protocol import requests
 from ..undo import Undo
 from . import output, tokens
@@ -24,13 +22,6 @@ if TYPE_CHECKING:
 
 def run_request(options: Namespace, token: str) -> requests.Run:
     return requests.Run(**{**vars(options), "token": token})
-
-
-def _environment(variables: dict[str, str]) -> dict[bytes, bytes]:
-    """The caller's, with a lease's variables. Those of an enclosing lease go, or they would name the wrong board."""
-    ours = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-    inherited = {name: value for name, value in procfs.initial_environment().items() if name not in ours}
-    return {**inherited, **{name: value for name, value in ours.items() if value}}
 
 
 def _hidden_child(keeper: Connection, launch: Launch, lease_id: int) -> Child | None:
@@ -61,7 +52,7 @@ def _run_without_lease(options: Namespace, keeper: Connection) -> None:
     variables = keeper.ask(requests.Bypass(targets=options.targets, purpose=options.purpose))
     keeper.close()
     output.note("BENCHLEASE_NO_LEASE is set, so this holds nothing and nobody is kept out; it is logged")
-    spawn.become(options.command, _environment(variables))
+    spawn.become(options.command, environment.for_command(variables))
 
 
 def _run(options: Namespace, keeper: Connection) -> None:
@@ -79,7 +70,7 @@ def _run(options: Namespace, keeper: Connection) -> None:
             keeper, wish, options.timeout, output.note, lambda turn: _claim(options, keeper, launch, turn)
         )
     output.note_receipt(receipt)
-    status = runner.run(child, _environment(receipt["env"]))
+    status = runner.run(child, environment.for_command(receipt["env"]))
     try:
         if notice := keeper.ask(requests.Finish(lease=receipt["lease"]["id"] or 0)):
             output.note(notice)
