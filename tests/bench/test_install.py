@@ -16,7 +16,7 @@ pytestmark = pytest.mark.long
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGE = Path(__file__).parents[2] / "plugins/module_utils/_benchlease"
 OPTIONS = {"users": ["alice", "bob"], "targets": {"kv260": {"devices": [BOARD]}}}
-PLACES = "/etc /usr/local /usr/lib/benchlease /var/lib/benchlease /sys/fs/bpf /run/benchlease* /run/cdi/*"
+PLACES = "/etc /usr/local /{usr/bin,usr/lib,usr/libexec,var/lib}/benchlease /sys/fs/bpf /run/benchlease* /run/cdi/*"
 
 
 def files(bench, details="%p %m %u %s %T@\\n"):
@@ -110,6 +110,13 @@ def test_a_leased_target_is_removed_only_by_force_and_absent_leaves_nothing(bare
     assert try_open(bare_bench, BOARD, "bob") == OPENS
     assert files(bare_bench, "%p\\n") == bare
     assert not setup(bare_bench, state="absent")["changed"]
+
+
+def test_a_command_in_usr_bin_that_is_not_ours_is_left_alone(bare_bench):
+    bare_bench.run("echo packaged >/usr/bin/benchlease")
+    for state in ("present", "absent"):
+        assert [setup(bare_bench, state=state)["changed"] for _ in range(2)] == [True, False]
+        assert bare_bench.run("cat /usr/bin/benchlease").stdout == "packaged\n"
 
 
 def test_without_the_guard_nothing_claims_to_be_enforced(bare_bench):

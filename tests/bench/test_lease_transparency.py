@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("no_lease_is_left")
         "cat",
         "sh -c 'exit 7'",
         "sh -c 'kill -TERM $$'",
-        "env -u _ -u BENCHLEASE_TARGETS -u BENCHLEASE_CDI",
+        "env -u _ -u PATH -u BENCHLEASE_TARGETS -u BENCHLEASE_CDI",
         "grep -E 'Sig(Blk|Ign)' /proc/self/status",
         "ls /proc/self/fd",
         "nonesuch",

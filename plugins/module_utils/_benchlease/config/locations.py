@@ -6,10 +6,13 @@ import os
 
 SUDO = "/usr/bin/sudo"
 COMMAND = "/usr/local/bin/benchlease"
+COMMAND_FOR_CRON = "/usr/bin/benchlease"  # Its PATH lacks /usr/local/bin, as does sudo's on Red Hat.
 # Not under /usr/local, which on lab machines often belongs to a user: root runs what is here.
 LIBRARY = "/usr/lib/benchlease"
 HELPER = f"{LIBRARY}/helper"
 KEEPER = f"{LIBRARY}/keeper"
+# First on a leased command's PATH. Not in LIBRARY, where each directory counts as a release.
+SHIMS = "/usr/libexec/benchlease"
 LOCKS = "/run/lock/benchlease"
 CDI_SPEC = "/var/run/cdi/benchlease.json"
 GUARD_PIN = "/sys/fs/bpf/benchlease"

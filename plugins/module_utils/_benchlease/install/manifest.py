@@ -10,7 +10,7 @@ from ..config import locations
 from ..config.locations import SYSTEM
 from ..protocol.limits import MAX_TARGETS
 from . import sudoers
-from .files import Directory, File, Link
+from .files import Directory, File, Link, present
 
 if TYPE_CHECKING:
     from ..config.stored import Config
@@ -22,6 +22,7 @@ SOCKET_UNIT = "/etc/systemd/system/benchlease.socket"
 UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
 UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"
 COMPLETION = "/usr/share/bash-completion/completions/benchlease"
+PROFILE = "/etc/profile.d/benchlease.sh"
 EXEMPTION = "/etc/systemd/system/{}.d/benchlease.conf"
 NOTICE = "# Written by benchlease.confine, which will undo changes.\n"
 
@@ -89,8 +90,17 @@ ExecStartPre=-+/bin/sh -c 'test ! -S {SYSTEM.socket} || exec timeout 30 {RECONCI
 
 COMPLETION_TEXT = "complete -o default -C 'benchlease --complete' benchlease\n"
 
+PROFILE_TEXT = f"""{NOTICE}# A login shell in a lease has just had its PATH reset, and needs the shim for tmux back.
+if [ -n "${{BENCHLEASE_TARGETS-}}" ] && command -v tmux >/dev/null; then
+    case ":$PATH:" in
+        *:{locations.SHIMS}:*) ;;
+        *) PATH="{locations.SHIMS}:$PATH" ;;
+    esac
+fi
+"""
 
-def _launcher(path: str, release: str, module: str, arguments: str) -> File:
+
+def _launcher(path: str, release: str, module: str, arguments: str, function: str = "main") -> File:
     # -I and -S: nothing from the caller's environment, directory or site-packages.
     # _exit: an orderly shutdown of Python would add a tenth to the time.
     text = f"""#!{PYTHON} -IS
@@ -98,9 +108,9 @@ def _launcher(path: str, release: str, module: str, arguments: str) -> File:
 import sys
 
 sys.path.append("{release}")
-from _benchlease.{module} import main
+from _benchlease.{module} import {function}
 
-os._exit(main({arguments}))
+os._exit({function}({arguments}))
 """
     return File(path, text, 0o755)
 
@@ -114,9 +124,15 @@ def config_file(path: str, config: Config) -> File:
     return File(path, json.dumps(config, indent=2, sort_keys=True) + "\n")
 
 
+def _commands() -> list[str]:
+    """Where the command goes. What a package or pip has put into /usr/bin is neither replaced nor removed."""
+    found = present(locations.COMMAND_FOR_CRON)
+    return [locations.COMMAND, *([locations.COMMAND_FOR_CRON] if not found or NOTICE in found else [])]
+
+
 def removable() -> list[str]:
     """Our files that a bench keeps only if they are among its `entries`."""
-    return [sudoers.EARLIER_PATH, *sorted(glob.glob(EXEMPTION.format("*")))]
+    return [sudoers.EARLIER_PATH, *sorted(glob.glob(EXEMPTION.format("*"))), *_commands()]
 
 
 def entries(config: Config, release: str) -> list[File | Link | Directory]:
@@ -128,7 +144,10 @@ def entries(config: Config, release: str) -> list[File | Link | Directory]:
         File(UNIT, UNIT_TEXT),
         Link(UNIT_LINK, UNIT),
         _launcher(locations.HELPER, release, "helper", f'"{SYSTEM.socket}", sys.argv[1:]'),
-        _launcher(locations.COMMAND, release, "cli.command", "sys.argv[1:]"),
+        *(_launcher(path, release, "cli.command", "sys.argv[1:]") for path in _commands()),
+        Directory(locations.SHIMS, 0o755),
+        _launcher(f"{locations.SHIMS}/tmux", release, "client.environment", "sys.argv[1:]", "become_tmux"),
+        File(PROFILE, PROFILE_TEXT),
         config_file(SYSTEM.config, config),  # Only now, since the last release may not know its version.
         File(COMPLETION, NOTICE + COMPLETION_TEXT),
         File(UDEV_RULE, UDEV_TEXT),
@@ -148,7 +167,8 @@ FILES = (
     UNIT,
     SOCKET_UNIT,
     COMPLETION,
-    locations.COMMAND,
+    PROFILE,
+    locations.SHIMS,
     locations.HELPER,
     SYSTEM.config,
 )
