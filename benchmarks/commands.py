@@ -11,12 +11,12 @@ from .timing import Comparison, medians_on
 
 LABGRID = "/opt/labgrid/bin/labgrid"
 CLIENT = f"{LABGRID}-client -p kv260"
-TAKE, GIVE_BACK = "benchlease acquire kv260", "benchlease release kv260"
+TAKE, GIVE_BACK = "benchlease acquire kv260 --token-file token", "benchlease release --token-file token"
 # Each with what comes before it.
 VERBS = {
     "run -- true": (GIVE_BACK, "benchlease run kv260 -- true"),
     "acquire": (GIVE_BACK, TAKE),
-    "renew": (":", "benchlease renew kv260"),
+    "renew": (":", "benchlease renew --token-file token"),
     "env": (":", "benchlease env kv260"),
     "release": (TAKE, GIVE_BACK),
     "preempt": (TAKE, "benchlease preempt kv260"),

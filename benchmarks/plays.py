@@ -48,5 +48,5 @@ def compare(bench: Bench) -> Iterator[Comparison]:
         yield Comparison(f"`lease_info`, {size}", info, floor, ping)
         yield Comparison(f"`lease`, {size}", lease, floor, ping)
     yield Comparison("`gpu_sandbox_host_setup`, unchanged", host, floor, ping)
-    bench.run("rm /run/cdi/sized.json; benchlease release kv260")
+    bench.run("rm /run/cdi/sized.json; benchlease release kv260 --force")
     playbooks.play(bench)

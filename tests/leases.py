@@ -24,7 +24,7 @@ LEFTOVERS = "find /sys/fs/cgroup /run -maxdepth 5 -name 'benchlease-*'"
 def no_lease_is_left(bench):
     yield
     gone = f'timeout 60 sh -c "while {LEFTOVERS} 2>&- | grep -q .; do sleep 0.05; done"'
-    bench.run(f"benchlease release kv260 arty && {gone}")
+    bench.run(f"benchlease release kv260 arty --force && {gone}")
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from plugins.module_utils._benchlease.config.settings import checked_config
 from plugins.module_utils._benchlease.errors import BenchleaseError
 from plugins.module_utils._benchlease.protocol import requests
-from plugins.module_utils._benchlease.rules import deadlines, queue, taking
+from plugins.module_utils._benchlease.rules import deadlines, holding, queue, taking
 from plugins.module_utils._benchlease.rules.bench import Bench, Clock
 from plugins.module_utils._benchlease.rules.lease import Run, State
 from plugins.module_utils._benchlease.rules.permissions import Caller
@@ -38,6 +38,7 @@ class FakeBench(Bench):
 
     def settle(self):
         """What the keeper does, on a bench whose processes die at once."""
+        deadlines.restart_ttls(self)
         deadlines.end_lapsed(self)
         for lease in self.holders():
             self.drop_runs(lease, deadlines.runs_to_stop(self, lease))
@@ -52,12 +53,12 @@ class FakeBench(Bench):
         self.alive.discard(process)
         self.settle()
 
-    def ask(self, user, *targets, ttl=None, open_nodes=(), **more):
+    def ask(self, user, *targets, ttl=None, **more):
         """Returns the lease's id. With a `ttl`, it is one from `acquire`."""
         caller, token = self.caller(user), f"{self.last_id:032x}"
         kind = requests.Run if ttl is None else requests.Acquire
         wish = kind(targets=targets, ttl=ttl, token=token, **more)
-        lease = taking.ask(self, caller, wish, taking.candidates(self, caller, wish, open_nodes))
+        lease = taking.ask(self, caller, wish, taking.candidates(self, caller, wish))
         self.settle()
         return lease.id
 
@@ -71,11 +72,16 @@ class FakeBench(Bench):
     def take(self, user, *targets, **more):
         return self.claim(self.ask(user, *targets, **more))
 
-    def start_command(self, lease):
+    def start_command(self, lease, joiner=None):
         """Returns its process."""
-        process = self.caller(lease.user).process
-        self.update(lease, runs=(*self.leases[lease.id].runs, Run(1, f"/{process}", self.clock.boot, process, process)))
+        process = (caller := self.caller(joiner or lease.user)).process
+        run = Run(1, f"/{process}", self.clock.boot, process, process, caller.name, is_joined=bool(joiner))
+        taking.require_claimable(self, caller, self.leases[lease.id])
+        taking.let_in(self, caller, self.leases[lease.id], run)
         return process
+
+    def release(self, user, lease, is_inside=False, **request):
+        holding.release(self, self.caller(user), self.leases[lease.id], requests.Release(**request), is_inside)
 
     def state_of(self, number):
         return self.leases[number].state if number in self.leases else State.GONE

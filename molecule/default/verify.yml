@@ -21,5 +21,5 @@
       failed_when: "'Operation not permitted' not in outsider.stderr"
 
     - name: Give it back
-      ansible.builtin.command: runuser -u alice -- benchlease release kv260
+      ansible.builtin.command: runuser -u alice -- benchlease release kv260 --force
       changed_when: true

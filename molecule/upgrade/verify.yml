@@ -23,7 +23,7 @@
       failed_when: rogue.stdout != "opened 0 times"
 
     - name: An admin of the new configuration ends the lease
-      ansible.builtin.command: runuser -u bob -- benchlease release kv260
+      ansible.builtin.command: runuser -u bob -- benchlease release kv260 --force
       changed_when: true
 
 - name: Remove it all

@@ -36,9 +36,10 @@ options:
     elements: str
     default: []
   tag:
-    description: Take any targets with this tag, instead of O(targets).
-    type: str
-    default: ""
+    description: Take any targets with this tag, or with all of these, instead of O(targets).
+    type: list
+    elements: str
+    default: []
   count:
     description: How many, with O(tag).
     type: int
@@ -57,6 +58,12 @@ options:
       - If the lease is over, O(targets) or O(tag) are leased anew. Without those, the task fails.
     type: str
     default: ""
+  force:
+    description:
+      - With O(state=absent) and O(targets), release a lease of the task's own user although the task has no O(token).
+      - That is logged, and the holder is told.
+    type: bool
+    default: false
   ttl:
     description: How long to hold them, such as V(90s) or V(2h). By default an hour, or for a renewal as before.
     type: str
@@ -162,7 +169,7 @@ from ..module_utils._module import finish
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "targets": {"type": "list", "elements": "str", "default": []},
-    "tag": {"type": "str", "default": ""},
+    "tag": {"type": "list", "elements": "str", "default": []},
     "count": {"type": "int", "default": 1},
     "hosts": {"type": "list", "elements": "str", "default": []},
     "token": {"type": "str", "default": "", "no_log": True},
@@ -174,6 +181,7 @@ ARGUMENT_SPEC = {
     "priority": {"type": "int", "default": 0},
     "evict": {"type": "bool", "default": False},
     "preempt": {"type": "bool", "default": False},
+    "force": {"type": "bool", "default": False},
 }
 
 

@@ -73,10 +73,16 @@ options:
     elements: raw
     default: []
   max_duration:
-    description: The longest that a lease may last, such as V(8h). Its processes are then killed. By default no limit.
+    description: The longest that a lease may last, such as V(8h). Its processes are then stopped. By default no limit.
     type: str
+  grace:
+    description:
+      - The time from SIGTERM to SIGKILL when a lease ends. V(0) kills at once.
+      - A target can have a C(grace) of its own. A lease has the longest of its targets'.
+    type: str
+    default: 10s
   force:
-    description: Go on although a lease would lose the guard, or would end, which kills its processes.
+    description: Go on although a lease would lose the guard, or would end, which stops its processes.
     type: bool
     default: false
 """
@@ -130,6 +136,7 @@ ARGUMENT_SPEC = {
     "exempt_units": {"type": "list", "elements": "raw", "default": DEFAULTS["exempt_units"]},
     "admittable_units": {"type": "list", "elements": "raw", "default": []},
     "max_duration": {"type": "str"},
+    "grace": {"type": "str", "default": DEFAULTS["grace"]},
     "force": {"type": "bool", "default": False},
 }
 

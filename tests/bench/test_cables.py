@@ -98,7 +98,7 @@ def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_u
         evict = f"mount --bind /bin/true /bin/udevadm; {evict}; umount /bin/udevadm"  # Or the keeper waits for it.
         without_udev = f"udevadm control --stop-exec-queue; {evict}; udevadm control --start-exec-queue; udevadm settle"
         new, spec = qemu_bench.run(without_udev).stdout.splitlines()
-    qemu_bench.run("benchlease release cable2")
+    qemu_bench.run("benchlease release cable2 --force")
     assert (f'"{old}"' in spec, f'"{new}"' in spec) == (False, True)
 
 
@@ -155,7 +155,7 @@ def test_a_link_that_a_later_rule_makes_in_udevs_replay_is_guarded(qemu_bench):
     before = try_open(qemu_bench, "/dev/fuse", "bob")
     qemu_bench.run("udevadm trigger --settle --action=add --sysname-match=fuse")
     after = try_open(qemu_bench, "/dev/fuse", "bob")
-    qemu_bench.run(f"rm {rule}; mv /dev/aside {BOARD}; benchlease release kv260")
+    qemu_bench.run(f"rm {rule}; mv /dev/aside {BOARD}; benchlease release kv260 --force")
     assert (before, after) == (OPENS, EPERM)
 
 
@@ -169,4 +169,4 @@ def test_after_a_real_reboot_the_guard_is_attached_and_the_lease_stands(qemu_ben
     assert qemu_bench.run("systemctl is-system-running", check=False).stdout.strip() == "running"
     with shell(qemu_bench, "alice", "benchlease run --token-file token --") as lease:
         assert lease.ask(openocd(1)) == WORKS
-    qemu_bench.run("benchlease release cable1", "alice")
+    qemu_bench.run("benchlease release cable1 --force", "alice")

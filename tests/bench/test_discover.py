@@ -83,7 +83,7 @@ def test_teardown_leaves_a_bench_as_it_was(bare_bench):
     assert "target_leased" in playbooks.attempt(bare_bench, TEARDOWN, "--check", *variables).stdout
     assert everything(bare_bench) == installed
 
-    bare_bench.run("benchlease release arty")
+    bare_bench.run("benchlease release arty --force")
     succeed(bare_bench, TEARDOWN, *variables)
     assert everything(bare_bench) == before
     left = "docker ps -aq; docker volume ls -q; docker info -f '{{.CDISpecDirs}}'; cat /etc/docker/daemon.json"

@@ -35,7 +35,7 @@ def rolled_out():
 def fleet(rolled_out):
     yield rolled_out
     for bench in rolled_out.benches:
-        bench.run("benchlease release kv260 arty")
+        bench.run("benchlease release kv260 arty --force")
 
 
 def environment(fleet, **more):
@@ -160,7 +160,7 @@ def test_a_token_names_its_bench(fleet):
         seen = with_token("run", *targets, "--", "sh", "-c", f"{open_command(BOARD)}; ps axww").stdout
         assert (seen.splitlines()[0], token[:32] in seen) == (OPENS, False)
     assert "TARGETS=kv260" in with_token("env").stdout
-    assert [with_token(verb).returncode for verb in ("renew", "release", "release")] == [0, 0, 1]
+    assert [with_token(verb).returncode for verb in ("renew", "release", "release")] == [0, 0, 0]
     assert holders(fleet) == []
 
 
@@ -169,7 +169,7 @@ def test_a_lost_lease_is_not_quietly_taken_again_on_any_bench(fleet):
         return benchlease(fleet, "run", target, "--", "true", BENCHLEASE_TOKEN=token)
 
     lost, given_back = (benchlease(fleet, "acquire", target).stdout.strip() for target in ("kv260", "arty"))
-    holders(fleet)[0].run("benchlease release kv260")
+    holders(fleet)[0].run("benchlease release kv260 --force")
     benchlease(fleet, "release", BENCHLEASE_TOKEN=given_back)
     for token in (lost, lost.partition("@")[0]):
         assert "was released by root" in run(token, "kv260").stderr

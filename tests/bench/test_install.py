@@ -94,7 +94,7 @@ def test_groups_and_admins(bare_bench):
     setup(bare_bench, users=["%fpga", "ALL"], admins=["%leads"])
     bare_bench.run("benchlease acquire kv260", "alice")
     assert "helper_unavailable" in bare_bench.run("benchlease status", "carol", check=False).stderr
-    assert "released kv260" in bare_bench.run("benchlease release kv260", "bob").stderr
+    assert "released kv260" in bare_bench.run("benchlease release kv260 --force", "bob").stderr
 
 
 def test_a_leased_target_is_removed_only_by_force_and_absent_leaves_nothing(bare_bench):
@@ -174,10 +174,10 @@ def test_the_command_installs_and_removes_without_ansible(bare_bench):
     assert files(bare_bench, "%p\\n") == bare
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, version):
     setup(bare_bench)
-    config = FIXTURES / f"config-v{min(version, 3)}.json"
+    config = FIXTURES / f"config-v{version - (version > 3)}.json"
     bare_bench.run("cat >/etc/benchlease/config.json", stdin=config.read_text())
     restore = "import sqlite3, sys; sqlite3.connect('ledger.sqlite3').executescript(sys.stdin.read())"
     stored = (FIXTURES / f"ledger-v{version}.sql").read_text()
@@ -195,7 +195,7 @@ def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, ve
         assert lease.ask(open_command(BOARD)) == OPENS
     (target,) = json.loads(bare_bench.run("benchlease status --json").stdout)["targets"]
     assert (target["tags"], target["lease"]["label"], target["lease"]["purpose"]) == (["zynqmp"], "nightly", "bring-up")
-    assert "holding kv260 until" in bare_bench.run("benchlease renew kv260", "alice").stderr
+    assert "holding kv260 until" in bare_bench.run("benchlease renew kv260 --force", "alice").stderr
     if version > 1:
         assert (target["drain"]["reason"], target["users"]) == ("new fan", ["alice"])
         assert bare_bench.run("benchlease log --query 'log[0].event'").stdout == "leased\n"

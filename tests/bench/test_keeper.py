@@ -62,7 +62,7 @@ def test_the_flocks_stay_held_through_a_restart(bench):
         )
         bench.run("for _ in 1 2 3; do systemctl restart benchlease; done; benchlease status")
         assert bob.ask("ls locked 2>&- || echo waits") == "waits"
-        bench.run("benchlease release kv260")
+        bench.run("benchlease release kv260 --force")
         assert bob.ask("wait; ls locked") == "locked"
 
 
@@ -151,7 +151,7 @@ def test_a_process_that_cannot_die_holds_up_only_its_own_target(qemu_bench):
     try:
         with shell(qemu_bench, "alice", RUN) as lease:
             lease.ask("mkdir /mnt/x <&- >&- 2>&- & until grep -q 'State:.D' /proc/$!/status; do :; done; echo stuck")
-            said = failure(qemu_bench, "benchlease release kv260")[1]
+            said = failure(qemu_bench, "benchlease release kv260 --force")[1]
         assert ("a killed process of the lease hasn't ended" in said, try_open(qemu_bench, BOARD, "bob")) == (
             True,
             EPERM,

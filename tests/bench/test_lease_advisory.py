@@ -47,7 +47,7 @@ def test_a_users_own_keeper_ends_the_lease_and_exits_when_idle(bare_bench, comma
     def wait_until_unlocked():
         wait_until(lambda: bare_bench.run(IS_LOCKED, "bob", check=False).returncode, "the flock to come free")
 
-    bare_bench.run(f"{command} acquire kv260 && {IS_LOCKED} && {command} renew kv260 --ttl 2s", "alice")
+    bare_bench.run(f"{command} acquire kv260 && {IS_LOCKED} && {command} renew kv260 --force --ttl 2s", "alice")
     wait_until_unlocked()
     with shell(bare_bench, "alice", f"{command} run kv260 --") as lease:
         pid, runner = lease.ask("echo $$ $PPID").split()

@@ -23,7 +23,7 @@ def test_why_names_the_process_the_user_the_lease_and_what_to_do(bench):
     assert ("--wait" in bobs["advice"], "outside its own user's lease" in own["advice"]) == (True, True)
     assert service["user"] == "root"
 
-    bench.run("benchlease release kv260")
+    bench.run("benchlease release kv260 --force")
     assert "it was leased by alice\n  That lease is over" in bench.run("benchlease why kv260", "bob").stdout
 
 
@@ -62,9 +62,26 @@ def test_tables_are_aligned_and_have_colour_only_on_a_terminal(bench):
 
 
 def test_every_result_comes_as_json_and_through_a_query(bench):
-    for verb in ("acquire kv260", "renew kv260", "env kv260", "status", "why", "conflicts", "log", "cables", "doctor"):
+    for verb in (
+        "acquire kv260",
+        "renew kv260 --force",
+        "env kv260",
+        "status",
+        "why",
+        "conflicts",
+        "log",
+        "cables",
+        "doctor",
+    ):
         assert bench.run(f"benchlease {verb} --query 'type(@)'", "alice").stdout == "object\n", verb
-    for verb in ("drain arty", "resume arty", "preempt kv260", "release kv260", "confine status", "confine setup"):
+    for verb in (
+        "drain arty",
+        "resume arty",
+        "preempt kv260",
+        "release kv260 --force",
+        "confine status",
+        "confine setup",
+    ):
         assert isinstance(json.loads(bench.run(f"benchlease {verb} --json").stdout), dict), verb
     assert json.loads(bench.run("benchlease acquire kv260 --query 'abs(@)'", check=False).stdout)["code"] == "usage"
     assert [target["state"] for target in status(bench)["targets"]] == ["free"] * 4

@@ -46,7 +46,7 @@ def test_kill_9_of_a_run_that_waits(bench):
     job = "benchlease run kv260 --wait -- touch ran >/dev/null 2>&1 &"
     bench.run(f"{job} until benchlease status | grep -q QUEUE; do :; done; kill -9 $!", "bob")
     wait_until(lambda: not status(bench)["queue"], "it to leave the queue")
-    bench.run("benchlease release kv260; test ! -e ~bob/ran")
+    bench.run("benchlease release kv260 --force; test ! -e ~bob/ran")
 
 
 def test_a_run_under_nohup_outlives_its_login(bench):

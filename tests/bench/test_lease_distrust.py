@@ -88,7 +88,7 @@ def test_a_lease_that_cannot_be_ended_stays_guarded_and_holds_up_no_other(bench)
         directory = "/sys/fs/cgroup" + lease.ask("sleep 600 >&- 2>&- & sed -n 's/^0:://p' /proc/self/cgroup")
         bench.run(f"mount --bind -o ro {directory} {directory}")
     others_are_served(bench)
-    assert "Read-only file system" in failure(bench, "benchlease release kv260")[1]
+    assert "Read-only file system" in failure(bench, "benchlease release kv260 --force")[1]
     bench.run("benchlease acquire arty --ttl 2s", "alice")
     assert bench.run("benchlease run arty --timeout 30s -- echo granted", "bob").stdout == "granted\n"
     assert (status(bench)["mode"], try_open(bench, BOARD, "bob")) == ("kernel", EPERM)

@@ -29,8 +29,8 @@ def bench(bare_bench):
     [
         (":", "run arty -- true", ":"),
         (":", "acquire arty --token-file t", "test -e t && benchlease release --token-file t; rm t"),
-        ("benchlease acquire arty --token-file t", "run --token-file t -- true", "benchlease release arty"),
-        ("benchlease acquire arty", "release arty", "benchlease release arty"),
+        ("benchlease acquire arty --token-file t", "run --token-file t -- true", "benchlease release arty --force"),
+        ("benchlease acquire arty", "release arty --force", "benchlease release arty --force"),
     ],
     ids=["run", "acquire", "enter", "release"],
 )
@@ -59,7 +59,7 @@ def test_on_a_full_disk_the_guard_still_follows_the_lease(bench):
     bench.run("benchlease acquire kv260", "alice")
     with shell(bench, "alice", "benchlease run arty --"):  # Its end can't be written, so every reconcile will fail.
         bench.run(f"cat /dev/zero >{STATE}/filler; true")
-    for command in ("benchlease release kv260", "benchlease acquire cable1"):
+    for command in ("benchlease release kv260 --force", "benchlease acquire cable1"):
         said = failure(bench, command)[1]
         assert ("disk is full [ledger_error]" in said, "Make room" in said) == (True, True), said
     assert "ledger_error" in failure(bench, REPLUG, "root")[1]
@@ -68,7 +68,7 @@ def test_on_a_full_disk_the_guard_still_follows_the_lease(bench):
     bench.run(f"rm {STATE}/filler")
     wait_until(lambda: try_open(bench, OTHER_BOARD, "bob") == OPENS, "the keeper to end the run's lease")
     assert (lease_of(bench)["user"], try_open(bench, BOARD, "bob")) == ("alice", EPERM)
-    bench.run("benchlease release kv260", "alice")
+    bench.run("benchlease release kv260 --force", "alice")
     assert try_open(bench, BOARD, "bob") == OPENS
 
 
@@ -118,7 +118,7 @@ def test_the_keeper_goes_on_with_a_new_ledger(bench):
     bench.run(f"mv {LEDGER} /root")
     bench.run("benchlease acquire arty", "bob")
     assert try_open(bench, OTHER_BOARD, "alice") == EPERM
-    bench.run("benchlease renew arty --ttl 2s", "bob")
+    bench.run("benchlease renew arty --force --ttl 2s", "bob")
     wait_until(lambda: try_open(bench, OTHER_BOARD, "alice") == OPENS, "the keeper to end the lease")
 
 
@@ -135,7 +135,7 @@ def test_a_full_guard_refuses_the_new_lease_and_keeps_the_old(bench):
     bench.run("mknod -m 666 /dev/lab/third c 1 9; benchlease acquire kv260")
     assert "3 nodes, and has room for 2 [guard_full]" in failure(bench, "benchlease acquire third")[1]
     assert [try_open(bench, path, "carol") for path in (BOARD, OTHER_BOARD, "/dev/lab/third")] == [EPERM, EPERM, OPENS]
-    bench.run("benchlease release kv260; benchlease acquire third")
+    bench.run("benchlease release kv260 --force; benchlease acquire third")
 
 
 def test_a_clock_that_jumps_neither_ends_nor_stretches_a_lease(qemu_bench):
@@ -146,6 +146,6 @@ def test_a_clock_that_jumps_neither_ends_nor_stretches_a_lease(qemu_bench):
     for jump in ("+2 days", "-4 days"):
         qemu_bench.run(f"date -s '{jump}'")
         assert (27 <= minutes_left() <= 30, try_open(qemu_bench, BOARD, "bob")) == (True, EPERM)
-    qemu_bench.run("runuser -u alice -- benchlease renew kv260 --ttl 5s; date -s '-1 day'")
+    qemu_bench.run("runuser -u alice -- benchlease renew kv260 --force --ttl 5s; date -s '-1 day'")
     wait_until(lambda: try_open(qemu_bench, BOARD, "bob") == OPENS, "the keeper to end the lease")
     qemu_bench.run("date -s '+3 days'")

@@ -38,7 +38,7 @@ class Leases(RuleBasedStateMachine):
         for name in NAMES:
             self.plug(name)
         self.configure()
-        self.do("root", "benchlease release a b c; benchlease resume a b c")
+        self.do("root", "benchlease release a b c --force; benchlease resume a b c")
 
     def log_in(self):
         self.logins.close()
@@ -86,13 +86,13 @@ class Leases(RuleBasedStateMachine):
     def renew(self, user, number):
         lease = self.pick(self.model.held(), number)
         expected = "not_allowed" if user != lease.user else "holding" if lease.token else "invalid_request"
-        assert expected in self.do(user, f"benchlease renew {lease.targets[0]} --ttl 2h")
+        assert expected in self.do(user, f"benchlease renew {lease.targets[0]} --ttl 2h --force")
 
     @precondition(lambda self: self.model.held())
     @rule(user=USERS, number=ANY)
     def release(self, user, number):
         lease = self.pick(self.model.held(), number)
-        said = self.do(user, f"benchlease release {lease.targets[-1]}")
+        said = self.do(user, f"benchlease release {lease.targets[-1]} --force")
         assert ("released" if user == lease.user else "not_allowed") in said
         self.model.end(*[lease] * (user == lease.user))
 

@@ -17,7 +17,7 @@ POOL["unplugged"] = {"devices": ["/dev/none"], "tags": "pool"}
 def test_a_waiter_hears_whom_it_waits_for_next_and_is_guarded_from_its_turn_on(bench):
     bench.run("benchlease acquire kv260")
     with waiter(bench, "alice", "kv260", "sh") as alice, waiter(bench, "bob", "kv260") as bob:
-        assert bench.run(f"benchlease release kv260; {open_command(BOARD)}").stdout.strip() == EPERM
+        assert bench.run(f"benchlease release kv260 --force; {open_command(BOARD)}").stdout.strip() == EPERM
         assert ("leased by root" in bob.said, "1 ahead in the queue" in bob.said) == (True, True)
         assert "leased by alice" in bob.stderr.readline()
         assert alice.communicate(open_command(BOARD))[0].strip() == OPENS
@@ -39,7 +39,7 @@ def test_tags_take_any_free_target_that_is_there_and_not_open(bench):
         assert [failure(bench, f"{take} {count}")[0] for count in (2, 4)] == [75, 1]
         assert lease_of(bench, "arty") is None
         with waiter(bench, "bob", "--tag pool --count 2", "printenv BENCHLEASE_TARGETS") as bob:
-            bench.run("benchlease release kv260")
+            bench.run("benchlease release kv260 --force")
             assert bob.communicate()[0] == "arty kv260\n"
 
 
@@ -61,7 +61,7 @@ def test_a_drain_lets_the_lease_finish_and_holds_the_queue_until_resume(bench):
     bench.run("benchlease acquire kv260 --token-file t", "alice")
     assert "stays leased by alice" in bench.run("benchlease drain kv260 --reason 'new fan'").stderr
     assert failure(bench, "benchlease acquire kv260 --preempt", "root")[0] == 75
-    bench.run("benchlease run --token-file t -- true && benchlease release kv260", "alice")
+    bench.run("benchlease run --token-file t -- true && benchlease release kv260 --force", "alice")
     assert status(bench)["targets"][-1]["state"] == "drained"
     with waiter(bench, "bob", "kv260 arty") as bob:
         assert "kv260 is drained by root: new fan" in bob.said

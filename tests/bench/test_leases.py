@@ -144,7 +144,10 @@ def test_renewal_and_the_benchs_limit(bench):
     with configured(bench, max_duration="3h"):
         assert "at most 3h00m" in failure(bench, "benchlease acquire kv260 --ttl 4h")[1]
         assert left("acquire kv260 --ttl 10m --token-file t") == 10
-        assert [left(f"renew {words}") for words in ("kv260 --ttl 2h", "--token-file t", "kv260 --ttl 1d")] == [
+        assert [
+            left(f"renew {words}")
+            for words in ("kv260 --ttl 2h --force", "--token-file t", "kv260 --ttl 1d --token-file t")
+        ] == [
             120,
             120,
             180,

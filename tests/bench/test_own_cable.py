@@ -35,7 +35,7 @@ def test_a_command_from_inside_still_sees_the_whole_bench(qemu_bench):
         qemu_bench.run("benchlease acquire cable2", "bob")
         assert lease.ask("benchlease status --query 'length(targets[2].absent)'") == "0"
         assert try_open(qemu_bench, other, "alice") == EPERM
-    assert qemu_bench.run(f"benchlease release cable2; {visible}").stdout == "LAB0001 LAB0002\n"
+    assert qemu_bench.run(f"benchlease release cable2 --force; {visible}").stdout == "LAB0001 LAB0002\n"
 
 
 def test_it_is_still_as_transparent_as_env(qemu_bench):
@@ -68,6 +68,6 @@ def test_openocd_in_a_sandbox_that_asks_for_a_cable_by_name(qemu_bench):
     any_cable = openocd(2).replace("adapter serial LAB0002", "version")
     script = [any_cable, openocd(2), openocd(1), "find /dev/bus/usb -type c"]
     result = run(qemu_bench, *script, cdi_devices=[], lease={"targets": ["cable2"]}, mounts=mounts)
-    qemu_bench.run("benchlease release cable1")
+    qemu_bench.run("benchlease release cable1 --force")
     first, by_serial, others, node = lines(result)
     assert (first, by_serial, others != WORKS, node) == (WORKS, WORKS, True, nodes_of(qemu_bench, "cable2")[0])

@@ -33,7 +33,7 @@ def test_the_module_guards_each_of_several_paths_in_one_text(lease_bench):
     options = {"users": "alice, bob", "targets": {"both": {"devices": f"{BOARD}, {OTHER_BOARD}", "tags": "a, b"}}}
     assert playbooks.task(lease_bench, "lease_confine_setup", options)["mode"] == "kernel"
     assert "config.json" not in install(lease_bench, options)
-    for command, answer in (("acquire --tag b", EPERM), ("release both", OPENS)):
+    for command, answer in (("acquire --tag b", EPERM), ("release both --force", OPENS)):
         lease_bench.run(f"benchlease {command}", "alice")
         assert [try_open(lease_bench, path, "bob") for path in (BOARD, OTHER_BOARD)] == [answer] * 2
 

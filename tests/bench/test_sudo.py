@@ -97,7 +97,7 @@ def test_a_user_who_was_removed_while_waiting_is_refused(lease_bench):
         alice.ask("benchlease run kv260 --wait -- touch ran >said 2>&1 & echo started")
         alice.ask("until grep -q waiting said; do sleep 0.05; done; echo ready")
         install(lease_bench, {"users": ["bob"]})
-        lease_bench.run("benchlease release kv260", "bob")
+        lease_bench.run("benchlease release kv260 --force", "bob")
         assert alice.ask("wait $!; echo $? $(ls ran 2>&-)") == "1"
         assert "alice isn't one of this bench's users [not_allowed]" in alice.ask("echo $(cat said)")
         lease_bench.run("benchlease acquire kv260 --timeout 30s", "bob")

@@ -32,6 +32,9 @@ def test_a_lease_in_each_state_reads_back(ledger, tmp_path):
     bench.start_command(held)
     bench.update(held, cables={"first": {"USB id": Sighting("1-1", 2.5)}}, admitted={"/a": "b"})
     bench.update(held, sandbox=Sandbox("docker", "box", "/slice", "first 1@1"))
+    bench.update(held, guests={"bob": 1001}, news=["bob has joined"])
+    bench.update_runs(held, bench.leases[held.id].runs, signalled=2.5, is_stopping=True)
+    bench.last_used["a"] = 3
     bench.ask("alice", "c")
     bench.ask("bob", "c", wait=True)
     bench.end(ending, "released")
@@ -39,6 +42,7 @@ def test_a_lease_in_each_state_reads_back(ledger, tmp_path):
     ledger.commit(bench)
     again = read(tmp_path)
     assert (again.leases, again.drains, again.last_id) == (bench.leases, bench.drains, 4)
+    assert again.last_used == {"a": 3}
     assert ledger.ending_of(ending.id).event == "released"
 
 
@@ -50,7 +54,7 @@ def test_the_number_of_a_request_that_ended_before_a_commit_is_not_used_again(le
     assert read(tmp_path).last_id == number
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_each_stored_version_opens(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "ledger")) as db:
         db.executescript((Path(__file__).parents[1] / f"fixtures/ledger-v{version}.sql").read_text())

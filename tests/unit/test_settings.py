@@ -6,6 +6,7 @@ import pytest
 
 from plugins.module_utils._benchlease.cli.arguments import parse
 from plugins.module_utils._benchlease.cli.verbs import VERBS
+from plugins.module_utils._benchlease.config import settings, target_settings
 from plugins.module_utils._benchlease.config.settings import checked_config, unknown_accounts
 from plugins.module_utils._benchlease.errors import BenchleaseError
 
@@ -17,7 +18,7 @@ def config(targets=None, users=()):
 def test_single_values_and_stray_spaces_are_taken():
     given = {"kv260": {"usb": {"serial": " 0123 "}, "devices": "/dev//ttyUSB9", "tags": None}}
     expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
-    expected |= {"users": [], "require_lease": False, "cdi": [], "ports": []}
+    expected |= {"users": [], "require_lease": False, "cdi": [], "ports": [], "grace": None}
     assert config(given)["targets"] == {"kv260": expected}
 
 
@@ -114,3 +115,17 @@ def test_usage_errors(words, command, cause):
     with pytest.raises(BenchleaseError, match=cause) as refusal:
         parse(words, command)
     assert refusal.value.code == "usage"
+
+
+@pytest.mark.parametrize(("given", "seconds"), [(0, 0), ("0", 0), ("0s", 0), ("2 Min", 120), ("", 10), (None, 10)])
+def test_a_grace_can_be_nothing_and_reads_back_as_it_was_given(given, seconds):
+    stored = settings.checked_config({"grace": given, "targets": {"a": {"holds": "a", "grace": given}}})
+    assert (stored["grace"], stored["targets"]["a"]["grace"]) == (seconds, None if given in ("", None) else seconds)
+    targets = {"a": target_settings.options_of(stored["targets"]["a"])}
+    assert settings.checked_config(settings.options_of(stored) | {"targets": targets}) == stored
+
+
+@pytest.mark.parametrize("given", [30, "soon", False, "-1s"])
+def test_a_grace_needs_a_unit(given):
+    with pytest.raises(BenchleaseError, match=r"grace: .* with a unit"):
+        settings.checked_config({"grace": given})

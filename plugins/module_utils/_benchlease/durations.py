@@ -31,13 +31,16 @@ def seconds_in(text: object) -> int:
 
 def as_exact_text(seconds: int) -> str:
     """In the largest unit that divides it."""
-    return next(f"{seconds // unit}{words[0]}" for unit, words in UNIT_WORDS.items() if not seconds % unit)
+    units = (f"{seconds // unit}{words[0]}" for unit, words in UNIT_WORDS.items() if not seconds % unit)
+    return next(units) if seconds else "0s"
 
 
 def as_text(seconds: float) -> str:
     minutes, rest = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m" if minutes else f"{rest}s"
+    if hours or not minutes:
+        return f"{hours}h{minutes:02}m" if hours else f"{rest}s"
+    return f"{minutes}m" + f"{rest:02}s" * (rest > 0 and minutes < 10)
 
 
 def timestamp(seconds: float) -> str:

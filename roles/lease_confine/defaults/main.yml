@@ -8,4 +8,5 @@ lease_confine_attach_cgroup: /
 lease_confine_exempt_units: [systemd-udevd.service, nvidia-persistenced.service]
 lease_confine_admittable_units: []
 lease_confine_max_duration: null
+lease_confine_grace: 10s
 lease_confine_force: false

@@ -44,6 +44,10 @@ argument_specs:
       lease_confine_max_duration:
         description: The longest that a lease may last, such as V(8h).
         type: str
+      lease_confine_grace:
+        description: The time from SIGTERM to SIGKILL when a lease ends.
+        type: str
+        default: 10s
       lease_confine_force:
         description: Go on although a lease would end or lose the guard.
         type: bool

@@ -9,6 +9,7 @@
     attach_cgroup: "{{ lease_confine_attach_cgroup }}"
     exempt_units: "{{ lease_confine_exempt_units }}"
     admittable_units: "{{ lease_confine_admittable_units }}"
+    grace: "{{ lease_confine_grace }}"
     max_duration: "{{ lease_confine_max_duration | default('', true) }}"
     force: "{{ lease_confine_force }}"
   become: true

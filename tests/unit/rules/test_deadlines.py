@@ -33,8 +33,47 @@ def test_a_ttl_ends_a_lease_on_time_but_not_under_a_running_command():
     bench.wait(1)
     assert (bench.state_of(idle.id), bench.last_event()) == (State.GONE, ("expired", "its time was up"))
     assert (bench.state_of(busy.id), deadlines.seconds_to_next(bench)) == (State.HELD, float("inf"))
-    bench.kill(command)
+    bench.wait(HOUR)
+    bench.kill(command)  # The TTL starts again, so that the job's next step finds the lease.
+    bench.wait(MINUTE - 1)
+    assert bench.state_of(busy.id) is State.HELD
+    bench.wait(1)
     assert bench.leases == {}
+
+
+def test_a_ttl_starts_again_neither_past_the_benchs_limit_nor_at_a_reboot():
+    bench = FakeBench(max_duration="1h")
+    limited, rebooted = (bench.take("alice", name, ttl=10 * MINUTE) for name in ("arty", "kv260"))
+    command, _ = map(bench.start_command, (limited, rebooted))
+    bench.wait(55 * MINUTE)
+    bench.kill(command)
+    assert bench.leases[limited.id].expires == bench.clock.now + 5 * MINUTE
+    bench.clock = Clock(bench.clock.now + MINUTE, "second", bench.clock.now)
+    bench.settle()
+    assert list(bench.leases) == [limited.id]
+
+
+def test_the_grace_is_the_longest_of_the_targets_and_counts_from_sigterm():
+    bench = FakeBench(grace="5s", targets=TARGETS | {"arty": TARGETS["arty"] | {"grace": "2m"}})
+    lease = bench.take("alice", "arty", "kv260", ttl=MINUTE)
+    place = f"/{bench.start_command(lease)}"
+    bench.end(lease, "released")
+
+    def left_after(seconds, jump=0):
+        bench.clock = Clock(bench.clock.now + seconds + jump, "first", bench.clock.boot_time + jump)
+        deadlines.end_lapsed(bench)
+        return deadlines.longest_grace_left(bench, bench.leases[lease.id])
+
+    assert left_after(HOUR) == 2 * MINUTE  # No keeper ran.
+    deadlines.hear_of_signals(bench, bench.leases[lease.id], place, "")
+    assert (left_after(20), left_after(10, jump=HOUR)) == (100, 90)
+    assert reports.summary(bench, bench.leases[lease.id]).endswith("have stopped, in 1m30s at most")
+    assert "is leased by alice" in refusal(bench.ask, "bob", "kv260")
+    holding.preempt(bench, bench.caller("root"), [lease], "", now=True)
+    deadlines.hear_of_signals(bench, bench.leases[lease.id], place, "")  # It was under way.
+    assert left_after(0) == 0
+    bench.settle()
+    assert bench.grace_of(bench.take("bob", "kv260")) == 5
 
 
 def test_what_a_command_leaves_running_stays_until_its_lease_ends():
@@ -88,7 +127,7 @@ def test_a_clock_that_is_set_neither_ends_nor_stretches_a_lease(jump):
     lease = bench.take("alice", "kv260", ttl=30 * MINUTE)
     bench.clock = Clock(bench.clock.now + jump, "first", bench.clock.boot_time + jump)
     bench.wait(MINUTE)
-    assert reports.summary(bench, bench.leases[lease.id]) == "alice for 1m, 29m left"
+    assert reports.summary(bench, bench.leases[lease.id]) == "alice, taken 1m ago, 29m left"
 
 
 def test_a_reboot_ends_commands_and_waiters_and_a_clock_in_the_past_stretches_nothing():

@@ -35,9 +35,24 @@ def test_only_listed_users_are_served():
 def test_only_its_holder_or_an_admin_releases_a_lease():
     bench = FakeBench()
     lease = bench.take("alice", "kv260")
-    assert "belongs to alice" in refusal(holding.release, bench, bench.caller("bob"), [lease])
-    holding.release(bench, bench.caller("root"), [lease])
+    assert "belongs to alice" in refusal(bench.release, "bob", lease, force=True, is_inside=True)
+    bench.release("root", lease)
     assert bench.leases[lease.id].is_over
+
+
+@pytest.mark.parametrize("user", ["alice", "root"])
+@pytest.mark.parametrize("kind", [requests.Release, requests.Renew, requests.Admit, requests.Share])
+def test_another_agent_of_the_holders_user_needs_force_and_the_holder_hears_of_it(user, kind):
+    bench = FakeBench()
+    lease, other = bench.take(user, "kv260", ttl=60), bench.take(user, "arty", ttl=60)
+
+    def control(is_inside=False, **request):
+        return holding.take_control(bench, bench.caller(user), lease, kind(**request), is_inside)
+
+    assert [control(token=lease.token), control(is_inside=True), control(token=lease.token, force=True)] == [""] * 3
+    assert all("have no token for it" in refusal(control, token=token) for token in ("", other.token))
+    assert (bench.leases[lease.id].news, control(force=True)) == ([], "with --force")
+    assert bool(bench.leases[lease.id].news) == (kind is not requests.Release)
 
 
 def test_a_target_can_be_for_some_users_only():
@@ -77,9 +92,10 @@ def test_no_lease_never_passes_anothers():
     [
         (lambda bench, _: bench.wait(60), "has ended: its time was up"),
         (lambda bench, x: holding.preempt(bench, bench.caller("root"), [x], "demo"), "was preempted by root: demo"),
-        (lambda bench, x: holding.release(bench, bench.caller("root"), [x]), "was released by root"),
+        (lambda bench, x: bench.release("root", x), "was released by root"),
+        (lambda bench, x: bench.release("alice", x, force=True), "was released by alice: with --force"),
     ],
-    ids=["expired", "preempted", "released by an admin"],
+    ids=["expired", "preempted", "released by an admin", "released by another agent"],
 )
 def test_a_lease_that_was_lost_is_not_quietly_taken_again(end, told):
     bench = FakeBench()
@@ -94,6 +110,6 @@ def test_a_token_of_other_targets_or_one_that_was_given_back_is_no_error_and_a_w
     bench = FakeBench()
     lease = bench.take("alice", "arty", ttl=60)
     assert [taking.lease_to_enter(bench, lease.token, [name], None) for name in ("ARTY", "kv260")] == [lease, None]
-    holding.release(bench, bench.caller("alice"), [lease])
+    bench.release("alice", lease, token=lease.token)
     assert taking.lease_to_enter(bench, lease.token, ["arty"], bench.events[-1]) is None
     assert "the token is wrong" in refusal(taking.lease_to_enter, bench, "f" * 32, ["arty"], None)

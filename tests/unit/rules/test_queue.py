@@ -1,19 +1,26 @@
 """Who gets what next."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils._benchlease.protocol import limits
-from plugins.module_utils._benchlease.rules import holding, queue, taking
+from plugins.module_utils._benchlease.rules import holding, taking
+from plugins.module_utils._benchlease.rules.bench import Strangers, queue, taking
 from plugins.module_utils._benchlease.rules.lease import State
 from plugins.module_utils._benchlease.rules.permissions import Caller
 from tests import model
 from tests.rules import TARGETS, FakeBench, refusal
 
 
-def release(bench, *names):
-    holding.release(bench, bench.caller("root"), bench.holders_of(names))
+def release(bench, name):
+    for lease in bench.holders_of([name]):
+        bench.release("root", lease, force=True)
     bench.settle()
+
+
+def minicom(process="7@1", **more):
+    return Strangers("minicom (pid 7, bob) has it open", frozenset([process]), frozenset([1001]), **more)
 
 
 def test_the_queue_goes_by_priority_and_then_by_age():
@@ -55,12 +62,75 @@ def test_targets_that_share_something_exclude_each_other():
 
 def test_tags_take_any_free_target_that_is_there_and_not_open():
     bench = FakeBench(targets=TARGETS | {"absent": {"devices": ["/dev/none"], "tags": "Pool"}})
-    assert bench.take("alice", tag="POOL", open_nodes=bench.hardware.nodes("arty")).targets == ("kv260",)
+    bench.strangers["arty"] = minicom()
+    assert bench.take("alice", tag="POOL").targets == ("kv260",)
     assert refusal(bench.ask, "alice", tag="pool", count=2).startswith("busy: fewer than 2 targets with the tag pool")
     assert refusal(bench.ask, "alice", tag="pool", count=4).startswith("unknown_target")
     waiter = bench.ask("bob", tag="pool", count=2, wait=True)
     release(bench, "kv260")
     assert bench.claim(waiter).targets == ("arty", "kv260")
+
+
+def test_a_tag_waits_for_a_board_that_is_plugged_in_and_holds_nobody_up_meanwhile():
+    unplugged = {"devices": ["/dev/none"], "tags": "pool"}
+    bench = FakeBench(targets=TARGETS | {"arty": unplugged})
+    assert refusal(bench.ask, "alice", tag="pool", count=2).endswith("arty is unplugged: /dev/none isn't there")
+    waiter = bench.ask("alice", tag="pool", count=2, wait=True)
+    bench.take("bob", "kv260")
+    assert "kv260 is leased by bob" in refusal(bench.ask, "bob", tag="pool")
+    release(bench, "kv260")
+    assert bench.state_of(waiter) is State.QUEUED
+    bench.configure()
+    assert bench.claim(waiter).targets == ("arty", "kv260")
+
+
+def test_a_tag_takes_the_target_that_has_rested_longest():
+    bench = FakeBench(targets={name: {"holds": name, "tags": "pool"} for name in "abc"})
+    for name in "abc":
+        bench.take("alice", name)
+    for name in "bca":
+        release(bench, name)
+    taken = ""
+    for _ in range(4):
+        taken += bench.take("bob", tag="pool").targets[0]
+        release(bench, taken[-1])
+    assert taken == "bcab"
+
+
+def test_several_tags_narrow_the_choice():
+    bench = FakeBench(targets=TARGETS | {"kv260": TARGETS["kv260"] | {"tags": ["pool", "hdmi"]}})
+    assert bench.take("alice", tag="HDMI, pool").targets == ("kv260",)
+    assert refusal(bench.ask, "alice", tag="pool,hdmi").startswith("busy: no target with the tags pool,hdmi")
+    assert refusal(bench.ask, "alice", tag="pool,pcie").startswith("unknown_target")
+
+
+def test_waiters_keep_their_places_while_a_stranger_is_in_the_way():
+    bench = FakeBench()
+    first, second = (bench.ask(user, "kv260", wait=True) for user in ("alice", "bob"))
+    taking.wait_for_strangers(bench, bench.leases[first], {"kv260": minicom()})
+    bench.wait(3600)
+    told = "kv260 is in use without a lease: minicom (pid 7, bob) has it open"
+    assert [bench.obstacle_of(first), bench.obstacle_of(second)] == [told, f"{told}; 1 ahead in the queue"]
+    assert refusal(bench.ask, "bob", "kv260").startswith(f"device_in_use: {told}")
+    bench.strangers.clear()
+    bench.settle()
+    assert [bench.state_of(first), bench.state_of(second)] == [State.PREPARING, State.QUEUED]
+
+
+@pytest.mark.parametrize("evicts", [True, False], ids=["one who evicts", "one who is the stranger"])
+def test_who_can_get_past_a_stranger_does(evicts):
+    bench = FakeBench()
+    blocked, passing = bench.ask("alice", "kv260", wait=True), bench.ask("bob", "kv260", wait=True, evict=evicts)
+    stranger = minicom() if evicts else minicom(bench.leases[passing].client)
+    taking.wait_for_strangers(bench, bench.leases[blocked], {"kv260": stranger})
+    bench.settle()
+    assert [bench.state_of(blocked), bench.state_of(passing)] == [State.QUEUED, State.PREPARING]
+
+
+def test_the_hint_for_a_system_service_names_require_lease():
+    bench = FakeBench()
+    found = (minicom(has_system_service=True), minicom())
+    assert ["require_lease" in taking.in_use(bench, bench.caller("bob"), x, "").hint for x in found] == [True, False]
 
 
 def test_two_names_for_one_board_are_not_two_boards():

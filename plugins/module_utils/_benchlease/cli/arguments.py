@@ -10,7 +10,7 @@ from ..errors import BenchleaseError
 from ..protocol import requests
 from ..version import VERSION
 from . import output
-from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by
+from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by, spellings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +53,10 @@ def _layout(prog: str) -> argparse.HelpFormatter:
 def _parser(name: str) -> _Parser:
     verb = VERBS[name]
     examples = "".join(f"\n  benchlease {example}" for example in verb.examples)
-    operands = [{"[targets]": "[TARGET ...]", "targets": "TARGET ..."}.get(key, key.upper()) for key in verb.takes]
+    operands = [
+        {"[targets]": "[TARGET ...]", "targets": "TARGET ...", "users": "USER ..."}.get(key, key.upper())
+        for key in verb.takes
+    ]
     usage = ["%(prog)s", *(word for word in operands if word[0] != "-"), "[options]"]
     usage += ["-- COMMAND ..."] * (name in TAKE_A_COMMAND)
     parser = _Parser(
@@ -66,7 +69,7 @@ def _parser(name: str) -> _Parser:
     )
     for key in (*verb.takes, *EVERYWHERE):
         settings = {**ARGUMENTS[key], **({"type": _duration} if ARGUMENTS[key].get("type") == "duration" else {})}
-        parser.add_argument(*key.strip("[]").split(","), **settings)
+        parser.add_argument(*spellings(key), **settings)
     return parser
 
 
@@ -92,9 +95,12 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
 
 def _check_wish(parser: _Parser, options: argparse.Namespace) -> None:
     options.wait = options.wait or bool(options.timeout)
+    options.tag = ",".join(filter(None, options.tag))
+    if vars(options).get("join") and (options.tag or options.wait or options.evict or options.preempt):
+        parser.error("--join takes no new lease, so it goes with none of --tag, --wait, --evict and --preempt")
     kind = requests.Acquire if options.verb == "acquire" else requests.Run
     try:
-        kind(targets=options.targets, tag=options.tag, count=options.count)
+        kind(targets=options.targets, tag=options.tag, count=options.count, preempt=options.preempt, now=options.now)
     except BenchleaseError as error:
         parser.error(error.msg)
 

@@ -6,7 +6,7 @@ import os
 
 from ..config import locations, stored
 from . import output
-from .verbs import ARGUMENTS, EVERYWHERE, FORMATS, VERBS, named_by
+from .verbs import ARGUMENTS, EVERYWHERE, FORMATS, VERBS, named_by, spellings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,12 +27,14 @@ def candidates(words: list[str], current: str) -> list[str]:
     takes, targets = (*VERBS[name].takes, *EVERYWHERE), stored.targets_in(locations.in_use())
     if words[-1] == "--tag":
         return [tag for target in targets.values() for tag in target["tags"]]
+    if words[-1] == "--target":
+        return list(targets)
     if words[-1] == "--format":
         return list(FORMATS)
-    if any(words[-1] in key.split(",") and "metavar" in ARGUMENTS[key] for key in takes if key[0] == "-"):
+    if any(words[-1] in spellings(key) and "metavar" in ARGUMENTS[key] for key in takes if key[0] == "-"):
         return []
     if current.startswith("-"):
-        return [key.partition(",")[0] for key in takes if key[0] == "-"]
+        return [spellings(key)[0] for key in takes if key[0] == "-"]
     return list(targets) if {"targets", "[targets]"} & set(takes) else []
 
 

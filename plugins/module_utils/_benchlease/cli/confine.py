@@ -52,10 +52,20 @@ def _teardown(options: Namespace, _: Connection) -> None:
         _report(options, converge.install(detached, options.force, options.check))
 
 
+def _cable_line(entry: dict[str, Any]) -> str:
+    holder = f"held by {entry['lease']['summary']}" if entry["lease"] else "not held"
+    return f"{entry['cable']} ({entry['target']}): {holder}"
+
+
 def _status(options: Namespace, keeper: Connection) -> None:
     reply = keeper.ask(requests.Status())
     answer: dict[str, object] = {"mode": reply["mode"], "reason": reply["reason"], "guard": reply["guard"]}
-    lines = [output.mode_line(reply)]
+    answer["cables"] = cables = [
+        {"cable": cable, "target": target["name"], "lease": target["lease"]}
+        for target in reply["targets"]
+        for cable in target["cables"]
+    ]
+    lines = [output.mode_line(reply), *map(_cable_line, cables)]
     if os.geteuid() == 0 and not keeper.places.is_own:
         config: stored.Config = {**stored.load(keeper.places), "require_kernel": False}
         diff = converge.install(config, force=True, check_mode=True)["diff"]

@@ -42,7 +42,7 @@ def _standing(bench: Bench, token: str, may_be_over: bool) -> replies.Receipt | 
 def converge_lease(options: Options, check_mode: bool) -> dict[str, object]:
     token, _, issuer = options["token"].strip().partition("@")
     is_absent, named = options["state"] == "absent", hosts.listed(options["hosts"])
-    names_some = bool(options["targets"] or (options["tag"] and not is_absent))
+    names_some = bool(options["targets"] or (any(options["tag"]) and not is_absent))
     if not (token or names_some):
         raise BenchleaseError("invalid_option", "the task names no lease", "Set targets, tag or token.")
     with ExitStack() as connections:
@@ -54,7 +54,7 @@ def converge_lease(options: Options, check_mode: bool) -> dict[str, object]:
             raise stored.NO_HELPER
         standing = _standing(bench, token, may_be_over=names_some or is_absent)
         if is_absent:
-            return _release(bench, token, standing, options["targets"], check_mode)
+            return _release(bench, token, standing, options, check_mode)
         if standing:
             reply = {**_renew(bench, token, standing, options, check_mode), "changed": False}
         else:
@@ -76,7 +76,7 @@ def _renew(
 def _take(named: list[str], options: Options, check_mode: bool) -> Mapping[str, object]:
     timeout = _seconds(options, "timeout")
     terms = {"ttl": _seconds(options, "ttl"), "token": taking.new_token(), "wait": options["wait"] or bool(timeout)}
-    wish = requests.Acquire(**{**options, **terms})
+    wish = requests.Acquire(**{**options, **terms, "tag": ",".join(filter(None, options["tag"]))})
     if check_mode and named:
         return {"mode": None, "reason": None, "token": "", "host": named[0]}
     if check_mode:
@@ -90,11 +90,13 @@ def _take(named: list[str], options: Options, check_mode: bool) -> Mapping[str, 
 
 
 def _release(
-    bench: Bench, token: str, standing: replies.Receipt | None, targets: list[str], check_mode: bool
+    bench: Bench, token: str, standing: replies.Receipt | None, options: Options, check_mode: bool
 ) -> dict[str, object]:
     """With a token, the targets don't count: by now they may be in someone else's lease."""
-    own = [standing["lease"]] if standing else []
+    own, targets = [standing["lease"]] if standing else [], options["targets"]
     leases = own if token else tables.leases_in(bench.ask(requests.Status(targets=targets))["targets"])
     if leases and not check_mode:
-        leases = bench.ask(requests.Release(token=token, targets=[] if token else targets))["released"]
+        leases = bench.ask(requests.Release(token=token, targets=[] if token else targets, force=options["force"]))[
+            "released"
+        ]
     return {"changed": bool(leases), "released": leases}

@@ -13,6 +13,7 @@ from . import output, tokens
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
+    from typing import Any
 
     from ..client.connection import Bench, Connection
     from ..protocol import replies
@@ -37,14 +38,22 @@ def hand_token_to_user(options: Namespace, bench: Bench, receipt: replies.Receip
     output.note_receipt(receipt)
 
 
-def _token(options: Namespace) -> str:
-    """Targets that are named count, and not the token."""
-    return "" if options.targets else tokens.read(options, required=True)
+def _lease_meant(options: Namespace) -> dict[str, Any]:
+    """The fields of a request that say which: the one on the targets, else the token's, else the one we are in."""
+    targets = options.targets or ([] if tokens.read(options, required=False) else _enclosing_targets(options))
+    return {
+        "targets": targets,
+        "token": tokens.read(options, required=not targets),
+        "force": vars(options).get("force"),
+    }
 
 
-def _default_to_enclosing_lease(options: Namespace) -> None:
-    if not options.token_file:
-        options.targets = options.targets or os.environ.get("BENCHLEASE_TARGETS", "").split()
+def _enclosing_targets(options: Namespace) -> list[str]:
+    return [] if options.token_file else os.environ.get("BENCHLEASE_TARGETS", "").split()
+
+
+def _tell_wait(line: str) -> None:
+    output.note(f"waiting: {line}")
 
 
 def _admit(options: Namespace, bench: Bench) -> None:
@@ -56,8 +65,8 @@ def _admit(options: Namespace, bench: Bench) -> None:
         from .sandboxes import Engine
 
         name = Engine().id_of(name)
-    _default_to_enclosing_lease(options)
-    reply = bench.ask(requests.Admit(targets=options.targets, token=_token(options), kind=kind, name=str(name)))
+    options.targets = options.targets or _enclosing_targets(options)
+    reply = bench.ask(requests.Admit(**_lease_meant(options), kind=kind, name=str(name)))
     _report(options, reply, [f"admitted {reply['admitted']} to {_names([reply['lease']])}; {output.mode_line(reply)}"])
 
 
@@ -70,28 +79,44 @@ def _report(options: Namespace, reply: object, lines: list[str]) -> None:
 
 
 def _renew(options: Namespace, bench: Bench) -> None:
-    reply = bench.ask(requests.Renew(targets=options.targets, token=_token(options), ttl=options.ttl))
+    reply = bench.ask(requests.Renew(**_lease_meant(options), ttl=options.ttl))
     until = f"{reply['lease']['expires']}" + ", the bench's limit" * reply["is_at_limit"]
-    _report(options, reply, [f"holding {_names([reply['lease']])} until {until}; {output.mode_line(reply)}"])
+    lines = [f"holding {_names([reply['lease']])} until {until}; {output.mode_line(reply)}"]
+    if before := reply["shortened_from"]:
+        lines.append(f"that shortens the lease, which was to last until {before}: --ttl counts from now")
+    _report(options, reply, [*lines, *reply["notices"]])
 
 
 def _release(options: Namespace, bench: Bench) -> None:
-    reply = bench.ask(requests.Release(targets=options.targets, token=_token(options)))
+    reply = bench.ask(requests.Release(**_lease_meant(options)), tell=_tell_wait)
     nothing = f"nobody holds {', '.join(options.targets)}" if options.targets else "the lease has ended"
+    nothing = f"nothing to release: {reply['ended']}" if reply["ended"] else nothing
     _report(options, reply, [f"released {_names(reply['released'])}" if reply["released"] else nothing])
+
+
+def _share(options: Namespace, bench: Bench) -> None:
+    options.targets = options.targets or _enclosing_targets(options)
+    kind = requests.Share if options.verb == "share" else requests.Unshare
+    users = [name for word in options.users for name in word.split(",") if name]
+    lease = (reply := bench.ask(kind(**_lease_meant(options), users=users)))["lease"]
+    line = f"{_names([lease])} is shared with {' and '.join(lease['shared_with']) or 'nobody'}"
+    way_in = f", who can enter with: benchlease shell --join {lease['targets'][0]}"
+    _report(options, reply, [line + way_in * bool(lease["shared_with"])])
 
 
 def _env(options: Namespace, bench: Bench) -> None:
     import shlex
 
-    _default_to_enclosing_lease(options)
-    variables = bench.ask(requests.Describe(targets=options.targets, token=_token(options)))["env"]
+    options.targets = options.targets or _enclosing_targets(options)
+    variables = bench.ask(requests.Describe(**_lease_meant(options)))["env"]
     lines = [f"export {name}={shlex.quote(value)}" if value else f"unset {name}" for name, value in variables.items()]
     output.result(options, variables, lambda _: output.emit("\n".join(lines)))
 
 
 def _preempt(options: Namespace, bench: Bench) -> None:
-    reply = bench.ask(requests.Preempt(targets=options.targets, reason=options.reason))
+    reply = bench.ask(
+        requests.Preempt(targets=options.targets, reason=options.reason, now=options.now), tell=_tell_wait
+    )
     lines = [f"took {_names([lease])} from {lease['summary']}" for lease in reply["preempted"]]
     _report(options, reply, lines or [f"nobody holds {', '.join(options.targets)}"])
 
@@ -111,6 +136,8 @@ ACTIONS: Actions = {
     "acquire": _acquire,
     "renew": _renew,
     "release": _release,
+    "share": _share,
+    "unshare": _share,
     "env": _env,
     "admit": _admit,
     "preempt": _preempt,

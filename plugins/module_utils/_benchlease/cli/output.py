@@ -110,6 +110,8 @@ def note_receipt(receipt: replies.Receipt) -> None:
     note_evictions(receipt)
     place = f" on {receipt['host']}" if "host" in receipt else ""
     note(f"holding {', '.join(receipt['lease']['targets'])}{place}; {mode_line(receipt)}")
+    for line in receipt["notices"]:
+        note(line)
     for thing in receipt["absent"]:
         note(f"{thing} isn't there now, so it isn't guarded yet")
     note_tip(receipt)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import os
 
-from ..client import hosts, remote
+from ..client import hosts, remote, runner
 from ..client.connection import Connection
 from ..client.remote import RemoteBench
 from ..errors import BenchleaseError
 from ..fleet.choice import Choice
-from ..kernel import procfs, spawn
 from ..protocol import errors, requests
 from . import leases, output, run, status, tokens
 
@@ -81,6 +80,8 @@ def _is_of_this_bench(token: str) -> bool:
 def _run(options: Namespace, named: list[str], here: Callable[[Any], int | None]) -> int | None:
     if output.is_set("BENCHLEASE_NO_LEASE") and named:
         raise BenchleaseError("usage", "BENCHLEASE_NO_LEASE is only for this bench", f"Unset it, or {hosts.VARIABLE}.")
+    if options.join:
+        return _enter(options, *_lease_to_join(options, named)) if named else here(None)
     if standing := _tokens_lease(options, named):
         return _enter(options, *standing)
     if not named:
@@ -88,15 +89,41 @@ def _run(options: Namespace, named: list[str], here: Callable[[Any], int | None]
         return here(None)
     bench, receipt = Choice(run.run_request(options, token=""), options.timeout, output.note).obtain(named)
     output.note_evictions(receipt)
-    return _while_open(bench, lambda: _enter(options, bench.host, receipt["lease"]["id"]))
+    return _while_open(bench, lambda: _enter(options, bench.host, receipt["lease"]["id"] or 0, bench))
 
 
-def _enter(options: Namespace, host: str, lease_id: int | None) -> int:
-    """On a connection of its own, so that the command's streams and status are only its own."""
-    words = [options.verb, *["--admit-login"] * options.admit_login, *["--json"] * options.json]
+def _lease_to_join(options: Namespace, named: list[str]) -> tuple[str, int]:
+    """Its host and id."""
+    benches = list(map(RemoteBench, named))
+    try:
+        answers = list(remote.ask_all(benches, requests.Join(targets=options.targets)))
+    finally:
+        remote.close(benches)
+    found = {bench.host: answer["lease"] for bench, answer in answers if not isinstance(answer, BenchleaseError)}
+    if not found:
+        refusals = (answer for _, answer in answers if isinstance(answer, BenchleaseError))
+        raise min(refusals, key=lambda error: error.code != "not_allowed")
+    return (host := hosts.only(list(found), "--join")), found[host]
+
+
+def _enter(options: Namespace, host: str, lease_id: int, holding: RemoteBench | None = None) -> int:
+    """On a connection of its own, so that the command's streams and status are only its own.
+
+    `holding` is the connection that a `run` lease lasts as long as.
+    """
+    flags = [*["--admit-login"] * options.admit_login, *["--join"] * options.join, *["--json"] * options.json]
     command = ["--", *options.command] if options.verb == "run" else []  # A shell is the bench's.
-    order = {"lease": lease_id, "host": host, "arguments": [*words, *command]}
+    name, arguments = os.urandom(8).hex(), [options.verb, *flags, *command]
+    order = {"lease": lease_id, "host": host, "name": name, "ends_with_client": bool(holding), "arguments": arguments}
+
+    def stop() -> bool:
+        bench = holding or RemoteBench(host)
+        try:
+            return bench.ask(requests.Stop(lease=lease_id, name=name))
+        except BenchleaseError:
+            return False
+        finally:
+            remote.close([] if holding else [bench])
+
     terminal = "-t" if os.isatty(0) and os.isatty(1) else "-T"
-    argv = hosts.ssh_command(host, [terminal], "--enter", json.dumps(order).encode().hex())
-    code = spawn.wait(spawn.start(argv, procfs.initial_environment(), (), setsid=False))
-    return code if code >= 0 else 128 - code
+    return runner.run_ssh(hosts.ssh_command(host, [terminal], "--enter", json.dumps(order).encode().hex()), stop)

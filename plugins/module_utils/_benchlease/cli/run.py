@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..client import environment, runner, taking
 from ..client.children import Child, HiddenChild, Launch
+from ..client.notices import Notices
 from ..client.sudo import Helper
 from ..errors import BenchleaseError
 from ..kernel import spawn
@@ -40,7 +41,9 @@ def _claim(options: Namespace, keeper: Connection, launch: Launch, turn: replies
         keeper.helper.dismiss()
     child = hidden or Child(launch)
     with Undo(child.cancel):
-        receipt = keeper.ask(requests.Claim(lease=turn["lease"], pid=child.pid, evict=options.evict))
+        name = options.entering.get("name", "")
+        claim = requests.Claim(lease=turn["lease"], pid=child.pid, evict=options.evict, join=options.join, name=name)
+        receipt = keeper.ask(claim)
         if options.admit_login:
             keeper.ask(requests.Admit(targets=receipt["lease"]["targets"], kind="login"))
     return child, receipt
@@ -56,27 +59,33 @@ def _run_without_lease(options: Namespace, keeper: Connection) -> None:
 
 
 def _run(options: Namespace, keeper: Connection) -> None:
-    if output.is_set("BENCHLEASE_NO_LEASE") and not options.entering:
+    if output.is_set("BENCHLEASE_NO_LEASE") and not (options.entering or options.join):
         _run_without_lease(options, keeper)
     launch = Launch(options.command, options.json)
-    runner.hang_up_with_ssh()
+    if not options.entering.get("ends_with_client"):  # Such a lease ends with its connection, and has its grace.
+        runner.hang_up_with_ssh()
     if options.entering:
         child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Enter(lease=options.entering["lease"])))
         receipt["host"] = options.entering["host"]
         receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
+    elif options.join:
+        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Join(targets=options.targets)))
     else:
         wish = run_request(options, tokens.read(options, required=tokens.counts(options)))
         child, receipt = taking.take(
             keeper, wish, options.timeout, output.note, lambda turn: _claim(options, keeper, launch, turn)
         )
     output.note_receipt(receipt)
-    status = runner.run(child, environment.for_command(receipt["env"]))
+    notices = Notices(keeper, lease_id := receipt["lease"]["id"] or 0)
+    status = runner.run(child, environment.for_command(receipt["env"]), notices.start)
     try:
-        if notice := keeper.ask(requests.Finish(lease=receipt["lease"]["id"] or 0)):
-            output.note(notice)
+        if notices.wait():
+            finish = requests.Finish(lease=lease_id, join=options.join)
+            for line in keeper.ask(finish, tell=notices.show).splitlines():
+                notices.show(line)
     except (BenchleaseError, OSError):  # The keeper ends the lease anyway, and the command's status is what counts.
         pass
-    runner.exit_as(status)
+    runner.exit_as(128 - status if options.entering and status < 0 else status)  # ssh would make 255 of a signal.
 
 
 ACTIONS: Actions = {"run": _run, "shell": _run}

@@ -31,14 +31,21 @@ def _value(metavar: str, text: str, default: object = "", **more: object) -> dic
 
 FORMATS = ("table", "prometheus", "html")
 _HOSTS = {"action": "append", "dest": "hosts"}
+# After a colon comes what tells two options of one name apart.
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "[targets]": {"metavar": "TARGET", "nargs": "*"},
     "targets": {"metavar": "TARGET", "nargs": "+"},
+    "users": {"metavar": "USER", "nargs": "+"},
+    "--target": _value(
+        "TARGET", "the lease on this one, instead of the one you are in", [], action="append", dest="targets"
+    ),
     "name": {"metavar": "NAME"},
     "path": {"metavar": "PATH", "help": "as the workload would write it"},
     "--host": _value("HOST", "go there over ssh; several with commas (default: BENCHLEASE_HOSTS)", [], **_HOSTS),
     "--format": _value("FORMAT", "table, prometheus or html", "table", choices=FORMATS, type=str.lower),
-    "--tag": _value("TAG", "take any target with this tag, instead of naming one"),
+    "--tag": _value(
+        "TAG", "take any target with this tag, instead of naming one; several narrow the choice", [], action="append"
+    ),
     "--count": _value("N", "take this many of them", 1, type=int),
     "--purpose": _value("TEXT", "tell others what you are doing"),
     "--as": _value("LABEL", "a name to show beside yours, such as a CI job's", dest="label"),
@@ -47,6 +54,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--priority": _value("N", "from -100 to 100; above 0 needs an admin", 0, type=int),
     "--evict": _flag("cut off processes that have it open; other users' needs an admin"),
     "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
+    "--now": _flag("kill the preempted lease's processes at once, with no grace"),
+    "--join": _flag("use the lease that is on it: your own, or one shared with you"),
     "--admit-login": _flag("let this login in too, so that its ssh -L reaches the lease's ports"),
     "--container": _value("NAME", "a running container that you control", None),
     "--unit": _value("NAME", "a service of your own, or one that the bench allows", None),
@@ -61,6 +70,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--user": _flag("without root: a ledger of your own, and advisory leases"),
     "--check": _flag("only say what would change"),
     "--force": _flag("even if a lease loses its target or its guard"),
+    "--force:lease": _flag("act on your user's lease from outside, with no token; its holder is told"),
     "--remove": _flag("also remove every file, and the ledger"),
     "--env,-e": _value("NAME[=VALUE]", "add a variable; without a value, pass on yours", [], action="append"),
     "--workdir,-w": _value("DIRECTORY", "start here, not where the workload did", None),
@@ -70,36 +80,54 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 EVERYWHERE = ("--json", "--query")
 TAKE_A_COMMAND = ("run", "sandbox exec")
-_TAKING = "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --token-file --host"
+_TAKING = (
+    "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --now --token-file --host"
+)
+_SHARING = "users --target --token-file --force:lease --host"
 
 VERBS = {
     "run": Verb(
         "run",
         "run a command while holding targets, or inside the token's lease",
-        f"{_TAKING} --admit-login",
+        f"{_TAKING} --join --admit-login",
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
         "run --tag zynqmp --host bench1,bench2 --wait -- make test",
     ),
-    "shell": Verb("run", "the same with your shell", f"{_TAKING} --admit-login", "shell kv260 --wait"),
+    "shell": Verb(
+        "run", "the same with your shell", f"{_TAKING} --join --admit-login", "shell kv260 --wait", "shell --join kv260"
+    ),
     "acquire": Verb(
         "leases",
         "hold targets for a time, and print the lease's token",
         f"{_TAKING} --ttl",
         "acquire kv260 --ttl 2h --token-file ~/kv260.token",
     ),
-    "renew": Verb("leases", "hold them for longer", "[targets] --ttl --token-file --host", "renew kv260 --ttl 90m"),
-    "release": Verb(
-        "leases", "end the token's lease, or those on targets", "[targets] --token-file --host", "release kv260"
+    "renew": Verb(
+        "leases", "hold them for longer", "[targets] --ttl --token-file --force:lease --host", "renew --ttl 90m"
     ),
+    "release": Verb(
+        "leases",
+        "end the token's lease, or those on targets",
+        "[targets] --token-file --force:lease --host",
+        "release",
+        "release kv260 --force",
+    ),
+    "share": Verb(
+        "leases", "let others join your lease", _SHARING, "share bob", "share bob --token-file ~/kv260.token"
+    ),
+    "unshare": Verb("leases", "take that back, and stop what they run in it", _SHARING, "unshare bob"),
     "env": Verb(
-        "leases", "print the variables that name a lease's hardware", "[targets] --token-file --host", "env kv260"
+        "leases",
+        "print the variables that name a lease's hardware",
+        "[targets] --join --token-file --host",
+        "env kv260",
     ),
     "admit": Verb(
         "leases",
         "let a container, a service or this login into your lease",
-        "[targets] --container --unit --login --token-file",
-        "admit kv260 --container ci-job",
+        "[targets] --container --unit --login --token-file --force:lease",
+        "admit --container ci-job",
         "admit --unit labgrid-exporter",
     ),
     "status": Verb(
@@ -114,7 +142,9 @@ VERBS = {
     "log": Verb("lists", "show what has happened", "[targets] --by --limit --host", "log kv260 --limit 100"),
     "cables": Verb("lists", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
     "doctor": Verb("diagnosis", "check what leases depend on", "", "doctor"),
-    "preempt": Verb("leases", "end others' leases (admins)", "targets --reason --host", "preempt kv260 --reason demo"),
+    "preempt": Verb(
+        "leases", "end others' leases (admins)", "targets --reason --now --host", "preempt kv260 --reason demo"
+    ),
     "drain": Verb(
         "leases", "grant no new leases (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
     ),
@@ -126,7 +156,9 @@ VERBS = {
         "confine install --config bench.yml",
     ),
     "confine setup": Verb("confine", "attach the guard, and repair the files", "--check", "confine setup"),
-    "confine status": Verb("confine", "show the mode, and for root what has drifted", "", "confine status"),
+    "confine status": Verb(
+        "confine", "show the mode, who holds which cable, and for root what has drifted", "", "confine status"
+    ),
     "confine teardown": Verb("confine", "take the guard off", "--remove --check --force", "confine teardown --remove"),
     "sandbox exec": Verb(
         "sandboxes",
@@ -144,6 +176,10 @@ VERBS = {
         "completion", "print the line that sets up completion in bash or zsh", "", "completion >>~/.zshrc"
     ),
 }
+
+
+def spellings(key: str) -> list[str]:
+    return key.partition(":")[0].strip("[]").split(",")
 
 
 def named_by(words: list[str]) -> str | None:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     class Bench(Protocol):
         """This bench, or another over ssh."""
 
-        def ask(self, request: Request[Reply]) -> Reply: ...
+        def ask(self, request: Request[Reply], *, tell: Callable[[str], object] | None = None) -> Reply: ...
 
 
 ANSWER_SECONDS = 60
@@ -152,7 +152,7 @@ class Connection:
             for line in self.exchange(lines.request_line(request), deadline):
                 answer = lines.read_answer(line)
                 if framing.is_waiting(line) and tell:
-                    tell(f"waiting: {answer}")
+                    tell(answer)
                 obstacle = answer
         except TimeoutError:
             raise errors.timeout(timeout or 0, obstacle) from None

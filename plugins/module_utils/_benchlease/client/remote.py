@@ -49,8 +49,8 @@ class RemoteBench:
         except BrokenPipeError:  # The reply's absence will tell.
             pass
 
-    def ask(self, request: Request[Reply]) -> Reply:
-        ((_, reply),) = ask_all([self], request)
+    def ask(self, request: Request[Reply], *, tell: Callable[[str], object] | None = None) -> Reply:
+        ((_, reply),) = ask_all([self], request, lambda _, line: tell and tell(line))
         if isinstance(reply, BenchleaseError):
             raise reply
         return reply
@@ -99,43 +99,47 @@ class RemoteBench:
 
 
 def replies(
-    benches: Iterable[RemoteBench],
-    request: Request[Reply],
-    deadline: float,
-    tell: Callable[[str], object] | None = None,
-) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
-    """Ask each bench, and yield the replies as they come, until the deadline. `tell` hears whom each waits for."""
+    benches: Iterable[RemoteBench], deadline: float | None, tell: Callable[[RemoteBench, str], object] | None = None
+) -> Iterator[tuple[RemoteBench, Any]]:
+    """Yield each bench's reply or error as it comes. `tell` hears what each waits for.
+
+    This goes on until the deadline, or with none until all have been silent for ANSWER_SECONDS.
+    """
     awaited, poll = {bench.fileno(): bench for bench in benches}, select.poll()
-    for descriptor, bench in awaited.items():
-        bench.send(request)
+    for descriptor in awaited:
         poll.register(descriptor, select.POLLIN)
-    while awaited and (seconds := deadline - time.monotonic()) > 0:
+    patience = time.monotonic() + ANSWER_SECONDS
+    while awaited and (seconds := (deadline or patience) - time.monotonic()) > 0:
         for descriptor, _ in poll.poll(min(seconds, 3600) * 1000):
-            for reply in _received(bench := awaited[descriptor], tell):
-                del awaited[descriptor]
-                poll.unregister(descriptor)
-                yield bench, reply
+            bench = awaited[descriptor]
+            for is_waiting, answer in _received(bench):
+                if is_waiting:
+                    patience = time.monotonic() + ANSWER_SECONDS
+                    if tell:
+                        tell(bench, answer)
+                else:
+                    del awaited[descriptor]
+                    poll.unregister(descriptor)
+                    yield bench, answer
+                    break
 
 
-def _received(bench: RemoteBench, tell: Callable[[str], object] | None) -> list[Any]:
-    """The bench's reply or error, if that has come."""
+def _received(bench: RemoteBench) -> list[tuple[bool, Any]]:
+    """Each answer that has come, after whether it is a waiting line."""
     try:
-        for line in bench.receive():
-            if not framing.is_waiting(line):
-                return [bench.read(line)]
-            if tell:
-                tell(f"{bench.host}: waiting: {bench.read(line)}")
+        return [(framing.is_waiting(line), bench.read(line)) for line in bench.receive()]
     except BenchleaseError as error:
-        return [error]
-    return []
+        return [(False, error)]
 
 
 def ask_all(
-    benches: list[RemoteBench], request: Request[Reply]
+    benches: list[RemoteBench], request: Request[Reply], tell: Callable[[RemoteBench, str], object] | None = None
 ) -> Iterator[tuple[RemoteBench, Reply | BenchleaseError]]:
     """One answer from each, the fastest first."""
     silent = dict.fromkeys(benches)
-    for bench, reply in replies(benches, request, time.monotonic() + ANSWER_SECONDS):
+    for bench in benches:
+        bench.send(request)
+    for bench, reply in replies(benches, None, tell):
         del silent[bench]
         yield bench, reply
     yield from ((bench, bench.silence()) for bench in silent)

@@ -32,12 +32,13 @@ def take(
 ) -> Claimed:
     started = time.monotonic()
     while True:
-        turn = keeper.ask(wish, timeout, tell, started)
+        turn = keeper.ask(wish, timeout, lambda line: tell(f"waiting: {line}"), started)
         try:
             return claim(turn)
         except BenchleaseError as error:
             # Between users' own ledgers, two can think that it is their turn. The flock then decides.
-            if not (error.code == "busy" and wish.wait and keeper.places.is_own):
+            lost_the_flock = error.code == "busy" and keeper.places.is_own
+            if not (wish.wait and (error.code == "device_in_use" or lost_the_flock)):
                 raise
 
 

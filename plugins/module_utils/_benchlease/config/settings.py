@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import durations
 from ..kernel import cgroup
-from . import accounts, stored, values
-from .target_settings import checked_targets
+from . import accounts, stored, target_settings, values
 from .values import invalid
 
 if TYPE_CHECKING:
@@ -27,6 +26,7 @@ DEFAULTS: dict[str, Any] = {
     "exempt_units": ["systemd-udevd.service", "nvidia-persistenced.service"],
     "admittable_units": [],
     "max_duration": None,
+    "grace": durations.as_exact_text(stored.DEFAULT_GRACE),
     "force": False,
 }
 
@@ -47,7 +47,9 @@ def checked_config(given: dict[str, Any], bench: Places | None = None) -> Config
     """Where `targets` is left out, those that the `bench` has stay."""
     options = {name: _option(given, name) for name in DEFAULTS}
     if options["targets"] is None:
-        options["targets"] = stored.load(bench)["targets"] if bench and os.path.exists(bench.config) else {}
+        kept = stored.load(bench)["targets"] if bench and os.path.exists(bench.config) else {}
+        options["targets"] = {name: target_settings.options_of(target) for name, target in kept.items()}
+    grace = values.grace("grace", options["grace"])
     return {
         "version": stored.VERSION,
         "users": values.accounts("users", options["users"]),
@@ -58,7 +60,8 @@ def checked_config(given: dict[str, Any], bench: Places | None = None) -> Config
         "exempt_units": _services("exempt_units", options["exempt_units"]),
         "admittable_units": _services("admittable_units", options["admittable_units"]),
         "max_duration": _max_duration(options["max_duration"]),
-        "targets": checked_targets(options["targets"]),
+        "grace": stored.DEFAULT_GRACE if grace is None else grace,
+        "targets": target_settings.checked_targets(options["targets"]),
     }
 
 
@@ -66,6 +69,7 @@ def options_of(config: Config) -> dict[str, Any]:
     """The options that give this configuration, but for `targets` and those that are at their defaults."""
     limit, state = config["max_duration"], "detached" if config["is_detached"] else "present"
     options = {**config, "state": state, "max_duration": limit and durations.as_exact_text(limit), "targets": None}
+    options["grace"] = durations.as_exact_text(config["grace"])
     defaults = {**DEFAULTS, "exempt_units": sorted(DEFAULTS["exempt_units"])}
     return {name: value for name, value in options.items() if value != defaults.get(name, value)}
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         ports: list[int]
         users: list[str]  # Empty for all of the bench's.
         require_lease: bool
+        grace: int | None  # None for the bench's.
 
     class Config(TypedDict):
         version: int
@@ -34,10 +35,12 @@ if TYPE_CHECKING:
         exempt_units: list[str]
         admittable_units: list[str]
         max_duration: int | None
+        grace: int
         targets: dict[str, Target]
 
 
-VERSION = 3
+VERSION = 4
+DEFAULT_GRACE = 10
 # By version: what the next one added to the bench and to each target.
 ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
     1: (
@@ -45,6 +48,7 @@ ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
         {"users": [], "require_lease": False},
     ),
     2: ({"admittable_units": []}, {"cdi": [], "ports": []}),
+    3: ({"grace": DEFAULT_GRACE}, {"grace": None}),
 }
 SET_UP = (
     "Run the role benchlease.confine.lease_confine on this bench, or: sudo benchlease confine install --config FILE"

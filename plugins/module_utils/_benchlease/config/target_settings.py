@@ -7,6 +7,7 @@ import re
 import unicodedata
 from typing import TYPE_CHECKING
 
+from .. import durations
 from ..cdi.names import checked_ids
 from ..kernel import usb
 from ..kernel.files import node_at
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_LISTED_PORTS = 4 * MAX_NODES  # Counted for each target that has them, since a short range can stand for many.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
-KEYS = ["usb", "devices", "cdi", "ports", "holds", "tags", "users", "require_lease"]
+KEYS = ["usb", "devices", "cdi", "ports", "holds", "tags", "users", "require_lease", "grace"]
 # What a shell would expand or split, a second path, or the end of a sentence. udev makes no such link.
 NOT_ONE_PATH = r"""[\s*?\[\]{}()<>|&$~,;'"`]|./dev/|[.:]$"""
 HEX_ID = r"(?:0[xX][0-9a-fA-F]{1,4}|[0-9a-fA-F]{4})"
@@ -46,6 +47,11 @@ def checked_targets(given: object) -> dict[str, Target]:
     return targets
 
 
+def options_of(target: Target) -> dict[str, object]:
+    """A stored target as an operator would write it."""
+    return {**target, "grace": None if target["grace"] is None else durations.as_exact_text(target["grace"])}
+
+
 def _target(field: str, value: object, room_for_ports: int) -> Target:
     given = values.mapping(field, value, KEYS)
     target: Target = {
@@ -57,6 +63,7 @@ def _target(field: str, value: object, room_for_ports: int) -> Target:
         "holds": _names(f"{field}.holds", given.get("holds"), COMMAS),
         "users": values.accounts(f"{field}.users", given.get("users")),
         "require_lease": values.flag(f"{field}.require_lease", given.get("require_lease", False)),
+        "grace": values.grace(f"{field}.grace", given.get("grace")),
     }
     if not (target["usb"] or target["devices"] or target["cdi"] or target["ports"] or target["holds"]):
         raise invalid(field, "it names nothing to lease", "Give it usb, devices, cdi, ports or holds.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import reprlib
 
+from .. import durations
 from ..errors import BenchleaseError
 from .spelling import closest
 
@@ -52,6 +53,16 @@ def flag(field: str, value: object) -> bool:
     if word not in FLAGS:
         raise invalid(field, f"{shown(value)} isn't valid", "Give true or false.")
     return FLAGS[word]
+
+
+def grace(field: str, value: object) -> int | None:
+    """In seconds, or None where it is left out. Unlike other durations, it can be 0."""
+    if value in (None, ""):
+        return None
+    try:
+        return 0 if re.fullmatch(r"0+ ?[a-z]*", str(value).strip().lower()) else durations.seconds_in(value)
+    except ValueError as error:
+        raise invalid(field, str(error), "Give the time from SIGTERM to SIGKILL, or 0 to kill at once.") from None
 
 
 def mapping(field: str, value: object, keys: list[str]) -> dict[str, object]:

@@ -37,16 +37,10 @@ class Choice:
         """The lease of a `run` lasts until that bench is closed."""
         if self._wish.preempt:
             hosts.only(names, "preempting")
-        found = None
         try:
-            while names and not found:
-                self._open = list(map(RemoteBench, names))
-                found, names = self._take_at_once(), []
-                if not found and self._wish.wait and (turn := self._queue()):
-                    self._close(but=turn[0])
-                    found = self._take(*turn)
-                    names = self._busy()  # In case the turn has come to nothing.
-                self._close(but=found and found[0])
+            self._open = list(map(RemoteBench, names))
+            found = self._take_at_once() or (self._queue() if self._wish.wait else None)
+            self._close(but=found and found[0])
         except BaseException:
             self._close()
             raise
@@ -58,8 +52,8 @@ class Choice:
         others, self._open = [bench for bench in self._open if bench is not but], [but] if but else []
         remote.close(others)
 
-    def _busy(self) -> list[str]:
-        return [host for host, refusal in self._refusals.items() if refusal.code == "busy"]
+    def _busy(self) -> list[RemoteBench]:
+        return [bench for bench in self._open if self._refusals[bench.host].code in ("busy", "device_in_use")]
 
     def _take(self, bench: RemoteBench, turn: replies.Turn | None = None) -> Taken | None:
         """Claim a turn, or without one, ask for a lease that is free now."""
@@ -81,17 +75,24 @@ class Choice:
                 return found
         return None
 
-    def _queue(self) -> tuple[RemoteBench, replies.Turn] | None:
-        """On every busy bench, so that it is overtaken on none. Returns where its turn has come first."""
-        queued = [bench for bench in self._open if bench.host in self._busy()]
-        for bench in queued:
-            bench.may_hold = True
-        for bench, reply in remote.replies(queued, self._wish, self._deadline, self._tell):
-            if not isinstance(reply, BenchleaseError):
-                return bench, reply
-            self._refusals[bench.host] = reply
-        if self._busy() and time.monotonic() >= self._deadline:
-            raise errors.timeout(self._timeout or 0, self._refusal().msg)
+    def _queue(self) -> Taken | None:
+        """On every busy bench, so that it is overtaken on none. A turn that comes to nothing costs no place."""
+        asking, queued = self._busy(), list[RemoteBench]()
+        while queued := [*queued, *asking]:
+            for bench in asking:
+                bench.may_hold = True
+                bench.send(self._wish)
+            answers = remote.replies(queued, self._deadline, lambda x, line: self._tell(f"{x.host}: waiting: {line}"))
+            if not (answer := next(answers, None)):
+                raise errors.timeout(self._timeout or 0, self._refusal().msg)
+            bench, reply = answer
+            queued.remove(bench)
+            if isinstance(reply, BenchleaseError):
+                self._refusals[bench.host], asking = reply, []
+            elif found := self._take(bench, reply):
+                return found
+            else:
+                asking = [bench] if bench in self._busy() else []
         return None
 
     def _refusal(self) -> BenchleaseError:

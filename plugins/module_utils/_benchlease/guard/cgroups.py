@@ -55,13 +55,12 @@ def is_gone(bench: Bench, run: Run) -> bool:
     return run.boot != bench.clock.boot or bool(run.cgroup_id and cgroup.id_of(run.cgroup) != run.cgroup_id)
 
 
-def stop_if_quick(run: Run) -> bool:
-    """Stop a run that needs no waiting for: its cgroup is empty, or it has none. Returns whether it was one."""
-    if not run.cgroup_id:
-        if run.command != run.runner:  # Or else it is only the client of a command from another machine.
-            procfs.kill(run.command)
-        return True
-    return remove_if_empty(run.cgroup)
+def remove_if_over(run: Run) -> bool:
+    """Returns whether a run needs no stopping: its cgroup was empty, or without one, its command has ended."""
+    if run.cgroup_id:
+        return remove_if_empty(run.cgroup)
+    # Where it is its own runner, it is only the client of a command from another machine.
+    return run.command == run.runner or not procfs.is_alive(run.command)
 
 
 def of_leases(bench: Bench) -> set[str]:

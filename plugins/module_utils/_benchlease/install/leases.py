@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from ..config import locations
+from ..config import locations, stored
 from ..errors import BenchleaseError
 from ..kernel import clock, procfs
 from ..ledger.store import Ledger
@@ -38,7 +39,7 @@ def refuse_to_disturb(places: locations.Places, config: Config) -> None:
         if lease.is_over or deadlines.running_out(bench, lease):
             continue
         if lapse := deadlines.lapse(bench, lease):
-            problem, remedy = f"would end ({lapse[1]})", "end it and kill its processes"
+            problem, remedy = f"would end ({lapse[1]})", "end it and stop its processes"
         elif config["is_detached"] and os.path.exists(locations.GUARD_PIN):
             problem, remedy = "would lose the guard", "leave it advisory"
         else:
@@ -50,12 +51,23 @@ def refuse_to_disturb(places: locations.Places, config: Config) -> None:
         )
 
 
+def _installed_version() -> int:
+    """Of the configuration. The installed release may not know this one's."""
+    try:
+        return int(json.loads(procfs.read(locations.SYSTEM.config))["version"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return stored.VERSION
+
+
 def end_all(no_targets: Config) -> None:
     """Have the installed release end every lease, by taking all targets away."""
     if _read(locations.SYSTEM, no_targets).leases and os.path.exists(locations.HELPER):
-        manifest.config_file(locations.SYSTEM.config, {**no_targets, "require_kernel": False}).write()
+        present = stored.if_any(locations.SYSTEM) or no_targets
+        grace = max([present["grace"], *(target["grace"] or 0 for target in present["targets"].values())])
+        config: Config = {**no_targets, "require_kernel": False, "grace": grace, "version": _installed_version()}
+        manifest.config_file(locations.SYSTEM.config, config).write()
         files.run("systemctl", "start", os.path.basename(manifest.UNIT))
         files.run(locations.HELPER, "reconcile")
-        deadline = time.monotonic() + END_SECONDS
+        deadline = time.monotonic() + grace + END_SECONDS
         while _read(locations.SYSTEM, no_targets).leases and time.monotonic() < deadline:
             time.sleep(0.02)

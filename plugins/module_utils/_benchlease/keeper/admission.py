@@ -13,14 +13,15 @@ from ..protocol import requests
 from ..rules import holding, permissions
 from .calls import Call
 from .handover import receipt
-from .holding import own_lease
+from .holding import lease_meant, take_control
 
 if TYPE_CHECKING:
     from ..protocol import replies
 
 
 async def admit(call: Call, request: requests.Admit) -> replies.Admission:
-    lease = own_lease(call, request)
+    lease = lease_meant(call, request)
+    permissions.require_holder(call.caller, lease)
     if not call.bench.mode.variant:
         message = f"there is no guard to admit anything to: {call.bench.mode.reason}"
         raise BenchleaseError("guard_unavailable", message, "In advisory mode, it can open the devices as it is.")
@@ -31,7 +32,7 @@ async def admit(call: Call, request: requests.Admit) -> replies.Admission:
     with call.keeper.change() as bench:
         admitted = (lease := call.standing(lease.id)).admitted
         still_there = {path: admitted[path] for path in admitted if os.path.isdir(path) or path.endswith(".service")}
-        holding.admit(bench, lease, still_there, directory, what)
+        holding.admit(bench, lease, still_there, directory, what, take_control(call, lease, request))
     return {**receipt(bench, lease), "admitted": what}
 
 

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from ..config import accounts
+from ..durations import as_text
 from ..errors import BenchleaseError
 from ..hardware import openers
-from ..rules import reports
+from ..kernel import cgroup, procfs
+from ..rules import deadlines, reports
 from ..rules.bench import Bench
 from ..rules.lease import Lease
 from ..rules.permissions import Caller
@@ -20,7 +25,16 @@ if TYPE_CHECKING:
     from .waiters import Waiters
 
 Result = TypeVar("Result")
-END_SECONDS = 5  # How long a client waits for an ending lease to be gone.
+END_SECONDS = 5  # How long a client waits for an ending lease after its grace.
+SILENT_SECONDS = 1  # Until the client is told that it waits.
+TELL_SECONDS = 30
+
+
+def look_up_user(keeper: Keeper, uid: int, process: str = "") -> Caller:
+    """By today's configuration and groups. It can block."""
+    is_owner = uid == os.geteuid()
+    listed = frozenset() if is_owner else accounts.of_user(uid, keeper.bench.config)
+    return Caller(uid, accounts.user_name(uid), process, listed, is_owner)
 
 
 @dataclass(frozen=True)
@@ -55,9 +69,34 @@ class Call:
         if fault := self.keeper.faults.get(lease.id):
             raise fault.copy()
 
+    def runs_in(self, lease: Lease) -> bool:
+        """Whether the caller is among the processes of a lease's commands."""
+        pid, commands = procfs.pid_of(self.caller.process), {run.command for run in lease.runs}
+        with suppress(OSError):
+            if cgroups := lease.own_cgroups():
+                return any(cgroup.contains(directory, pid) for directory in cgroups)
+            while commands and pid and procfs.identity(pid) not in commands:
+                pid = procfs.parent(pid)
+            return bool(commands and pid)
+        return False
+
+    def is_inside(self, lease: Lease) -> bool:
+        """Whether the caller runs in a lease, stands in for a command that does, or has been admitted."""
+        pid, is_runner = procfs.pid_of(self.caller.process), any(x.runner == self.caller.process for x in lease.runs)
+        return is_runner or self.runs_in(lease) or any(cgroup.contains(directory, pid) for directory in lease.admitted)
+
     async def until_gone(self, lease_id: int) -> bool:
-        """Wait a while for an ending lease. Returns whether its targets have passed on."""
-        await self.keeper.until(
-            lambda: lease_id not in self.bench.leases or lease_id in self.keeper.faults, END_SECONDS
-        )
+        """Wait for an ending lease through its grace, and a while more. Returns whether its targets have passed on."""
+
+        def is_settled() -> bool:
+            return lease_id not in self.bench.leases or lease_id in self.keeper.faults
+
+        await self.keeper.until(is_settled, SILENT_SECONDS)
+        while not is_settled():
+            lease = self.keeper.current().leases[lease_id]
+            if left := deadlines.longest_grace_left(self.bench, lease):
+                self.tell(f"the processes in the lease on {lease.names} have {as_text(left)} left to stop")
+            await self.keeper.until(is_settled, min(left + END_SECONDS, TELL_SECONDS))
+            if left + END_SECONDS <= TELL_SECONDS:
+                break
         return lease_id not in self.bench.leases

@@ -17,22 +17,22 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from ..config import accounts
 from ..errors import BenchleaseError, printable
 from ..hardware.scan import make_links_early
 from ..kernel import procfs
 from ..protocol import limits, lines, requests
 from ..rules import permissions
-from ..rules.permissions import Caller
 from . import handlers, handover
-from .calls import Call
+from .calls import Call, look_up_user
 from .reconcile import Keeper
+from .strangers import Lookout
 from .threads import in_thread, start_task
 from .waiters import Waiters
 
 MESSAGE_SECONDS = 10
 THREADS_FOR_A_USER = 8
 FRESH_SECONDS = 0.2  # One scan serves the requests that a command makes in a row.
+OF_A_RUNNER = (requests.Watch, requests.Finish)  # These need no scan.
 MAX_WAITING_CHARACTERS = 1000  # So that the line is sent whole, or not at all.
 
 
@@ -49,6 +49,7 @@ class _Share:
 class Server:
     def __init__(self, keeper: Keeper) -> None:
         self._keeper, self._waiters = keeper, Waiters(keeper)
+        Lookout(keeper)
         self._shares: defaultdict[int, _Share] = defaultdict(_Share)
         self._loop = asyncio.get_running_loop()
 
@@ -161,17 +162,11 @@ class _Connection:
         async with self._share.turn:
             await asyncio.sleep(0)  # The other users' turn.
             request, seconds_ago = lines.read_request(line, handlers.BY_VERB)
-            if time.monotonic() - self._scanned_at > FRESH_SECONDS and not isinstance(request, requests.Finish):
+            if time.monotonic() - self._scanned_at > FRESH_SECONDS and not isinstance(request, OF_A_RUNNER):
                 await keeper.rescan()
                 self._scanned_at = time.monotonic()
-            caller = await in_thread(self._look_up_caller)
+            caller = await in_thread(look_up_user, keeper, self._uid, self._process)
         permissions.require_user(keeper.bench, caller)
         first_sent = arrived - seconds_ago if seconds_ago else None
         call = Call(keeper, self._waiters, caller, first_sent, self._share.threads, self._tell)
         return await handlers.HANDLERS[type(request)](call, request)
-
-    def _look_up_caller(self) -> Caller:
-        """For each request, so that it goes by today's configuration and groups."""
-        is_owner = self._uid == os.geteuid()
-        listed = frozenset() if is_owner else accounts.of_user(self._uid, self._keeper.bench.config)
-        return Caller(self._uid, accounts.user_name(self._uid), self._process, listed, is_owner)

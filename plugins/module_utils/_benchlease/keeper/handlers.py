@@ -6,21 +6,26 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..protocol import lines, requests
-from . import admission, handover, holding, inquiries, sandboxes
+from . import admission, commands, handover, holding, inquiries, sandboxes
 from .calls import Call
 
 HANDLERS: dict[type[requests.Request[Any]], Callable[[Call, Any], Awaitable[object]]] = {
     requests.Run: handover.run,
     requests.Acquire: handover.wait_for_turn,
     requests.Enter: handover.enter,
+    requests.Join: handover.join,
     requests.Claim: handover.claim,
+    requests.Watch: commands.watch,
+    requests.Stop: commands.stop,
+    requests.Finish: commands.finish,
     requests.Consider: holding.consider,
     requests.Bypass: holding.bypass,
     requests.LookUp: holding.look_up,
     requests.Describe: holding.describe,
     requests.Renew: holding.renew,
     requests.Release: holding.release,
-    requests.Finish: holding.finish,
+    requests.Share: holding.share,
+    requests.Unshare: holding.unshare,
     requests.Preempt: holding.preempt,
     requests.Drain: holding.drain,
     requests.Resume: holding.resume,

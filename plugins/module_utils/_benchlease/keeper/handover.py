@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import BenchleaseError
@@ -11,10 +13,11 @@ from ..guard import cgroups
 from ..hardware import openers
 from ..kernel import cgroup, procfs
 from ..protocol import requests
-from ..rules import permissions, reports, taking
+from ..rules import notices, permissions, reports, sharing, taking
 from ..rules.bench import Bench
 from ..rules.lease import Lease, Run
 from ..undo import Undo
+from . import strangers
 from .calls import Call
 from .jobs import STOP_SECONDS
 
@@ -22,7 +25,14 @@ if TYPE_CHECKING:
     from ..protocol import replies
 
 EVICTION_ROUNDS = 3  # An opener may have forked meanwhile.
-MOST_NAMED = 10
+
+
+class _InUse(BenchleaseError):
+    def __init__(self, call: Call, lease: Lease, found: list[openers.Opener]) -> None:
+        summary = strangers.summed_up(found)
+        error = taking.in_use(call.bench, call.caller, summary, f"{lease.names} can't be leased: {summary.text}")
+        super().__init__(error.code, error.msg, error.hint)
+        self.by_target = strangers.by_target(call.bench, lease.targets, found) or dict.fromkeys(lease.targets, summary)
 
 
 def variables(bench: Bench, names: list[str]) -> dict[str, str]:
@@ -30,36 +40,49 @@ def variables(bench: Bench, names: list[str]) -> dict[str, str]:
     return bench.hardware.variables(names, map(os.path.realpath, paths))
 
 
-def receipt(bench: Bench, lease: Lease, evicted: list[str] | None = None) -> replies.Receipt:
+def take_news(call: Call, lease: Lease) -> Sequence[str]:
+    """What the holder has yet to be told, which counts as told from now on."""
+    if not lease.news or lease.uid != call.caller.uid:
+        return []
+    with call.keeper.change() as bench:
+        bench.update(lease, news=[])
+    return lease.news
+
+
+def receipt(bench: Bench, lease: Lease, evicted: Sequence[str] = (), news: Sequence[str] = ()) -> replies.Receipt:
     names = bench.targets_of(lease)
     return {
         **bench.mode.report(),  # type: ignore[typeddict-item]  # It lacks only optional keys.
         "lease": reports.of_lease(bench, lease),
         "absent": [thing for name in names for thing in bench.hardware.absent(name)],
         "env": variables(bench, names),
-        "evicted": evicted or [],
+        "evicted": list(evicted),
+        "notices": [*news, *notices.deadline(bench, lease)],
     }
 
 
 def _turn(call: Call, lease: Lease) -> replies.Turn:
-    permissions.require_holder(call.caller, lease)
+    permissions.require_member(call.caller, lease)
     hardware = call.bench.hardware
     has_neighbours = hardware.cables(lease.targets) and hardware.other_ports(lease.targets)
     return {"lease": lease.id, "hides_cables": bool(has_neighbours) and not call.keeper.places.is_own}
 
 
 async def candidates(call: Call, wish: requests.Wish[object]) -> list[str]:
-    """Where a tag leaves a choice, the targets that some process has open come last."""
+    """Where a tag leaves a choice, the queue is told which targets some stranger has open."""
     names = taking.candidates(call.bench, call.caller, wish)
     if not (wish.tag and len(names) > wish.count):
         return names
-    open_nodes = {opener.node for opener in await call.openers(names)}
-    return taking.candidates(call.bench, call.caller, wish, open_nodes)
+    await strangers.look_for(call.bench, names, call.openers)
+    return taking.candidates(call.bench, call.caller, wish)
 
 
 async def wait_for_turn(call: Call, wish: requests.Wish[replies.Turn]) -> replies.Turn:
     if not (lease := taking.pending(call.bench, call.caller)):
         names = await candidates(call, wish)
+        if wish.wait and not wish.tag:  # From inside a lease, waiting for that lease would never end.
+            own = (lease for lease in call.bench.in_the_way_of(names) if lease.is_open_to(call.caller.uid))
+            wish.wait = not any(map(call.runs_in, own))
         with call.keeper.change() as bench:
             lease = taking.ask(bench, call.caller, wish, names)
     if call.standing(lease.id).wants:
@@ -81,15 +104,22 @@ async def enter(call: Call, request: requests.Enter) -> replies.Turn:
     return _turn(call, call.standing(request.lease))
 
 
+async def join(call: Call, request: requests.Join) -> replies.Turn:
+    return _turn(call, sharing.lease_to_join(call.bench, call.caller, request.targets))
+
+
 async def claim(call: Call, request: requests.Claim) -> replies.Receipt:
     lease = call.standing(request.lease)
-    take = hand_over if lease.client == call.caller.process else _let_in
-    evicted = await take(call, lease, request.evict, request.pid)
-    return receipt(call.bench, call.standing(lease.id), evicted)
+    is_its_turn = lease.client == call.caller.process
+    if is_its_turn and lease.wants:  # The last keeper took the turn back, and the client never heard.
+        raise BenchleaseError("device_in_use", f"{lease.names} can't be leased yet", "Ask again.")
+    evicted = await (hand_over if is_its_turn else _let_in)(call, lease, request)
+    lease = call.standing(lease.id)
+    return receipt(call.bench, lease, evicted, [] if request.join else take_news(call, lease))
 
 
-async def hand_over(call: Call, lease: Lease, evict: bool, pid: int = 0) -> list[str]:
-    """Make a preparing lease a held one, or end it. Returns who was evicted."""
+async def hand_over(call: Call, lease: Lease, request: requests.Claim) -> list[str]:
+    """Make a preparing lease a held one, or queue it again, or end it. Returns who was evicted."""
 
     def refuse(reason: str) -> None:
         with call.keeper.change() as bench:
@@ -98,8 +128,12 @@ async def hand_over(call: Call, lease: Lease, evict: bool, pid: int = 0) -> list
 
     call.bench.claimed.add(lease.id)
     try:
-        return await _let_in(call, lease, evict, pid)
+        return await _let_in(call, lease, request)
     except Exception as error:
+        if isinstance(error, _InUse) and lease.terms.may_wait:
+            with call.keeper.change() as bench:
+                taking.wait_for_strangers(bench, call.standing(lease.id), error.by_target)
+            raise
         reason = BenchleaseError.of(error).msg
         try:
             with Undo(lambda: refuse(reason)):
@@ -110,15 +144,17 @@ async def hand_over(call: Call, lease: Lease, evict: bool, pid: int = 0) -> list
         call.bench.claimed.discard(lease.id)
 
 
-async def _let_in(call: Call, lease: Lease, evict: bool, pid: int) -> list[str]:
+async def _let_in(call: Call, lease: Lease, request: requests.Claim) -> list[str]:
     """Move the client's child into a lease. Meanwhile, for a new lease, look for strangers that have a device open."""
     taking.require_claimable(call.bench, call.caller, lease)
     call.raise_if_faulty(lease)
     if call.keeper.places.is_own and not call.keeper.locks.has(lease.targets):
         raise BenchleaseError("busy", f"another user was faster to lock {lease.names}", "Try again.")
-    command = _child_of_caller(call, pid) if pid else None
+    command = _child_of_caller(call, request.pid) if request.pid else None
     run, evicted = await asyncio.gather(
-        _new_run(call, lease, command), _clear_devices(call, lease, command, evict), return_exceptions=True
+        _new_run(call, lease, command, request),
+        _clear_devices(call, lease, command, request.evict),
+        return_exceptions=True,
     )
     try:
         lease = call.standing(lease.id)
@@ -126,6 +162,7 @@ async def _let_in(call: Call, lease: Lease, evict: bool, pid: int) -> list[str]:
             raise run
         if isinstance(evicted, BaseException):
             raise evicted
+        permissions.require_member(call.caller, lease)  # It may have been unshared meanwhile.
         with call.keeper.change() as bench:
             taking.let_in(bench, call.caller, lease, run)
     except Exception:
@@ -137,13 +174,15 @@ async def _let_in(call: Call, lease: Lease, evict: bool, pid: int) -> list[str]:
     return evicted
 
 
-async def _new_run(call: Call, lease: Lease, command: str | None) -> Run | None:
+async def _new_run(call: Call, lease: Lease, command: str | None, request: requests.Claim) -> Run | None:
     """None if there is no command, or if a keeper let it in just before it was restarted."""
     if not command or any(run.command == command for run in lease.runs):
         return None
     bench, keeper = call.bench, call.keeper
     taking.require_room_for_a_run(bench, lease)
     run = cgroups.run_without_cgroup(bench, lease.id, call.caller.process, command)
+    is_joined = not lease.client and (request.join or lease.uid != call.caller.uid)
+    run = replace(run, user=call.caller.name, name=request.name, is_joined=is_joined)
     if keeper.places.is_own or not cgroup.find_mount_point():
         return run
     return await call.in_thread(cgroups.enter, run, bench.mode.variant, cgroups.of_leases(bench), keeper.abandoned)
@@ -170,31 +209,19 @@ async def _clear_devices(call: Call, lease: Lease, command: str | None, evict: b
         if not (found := [opener for opener in found if not (lease.sandbox and opener.is_in(lease.sandbox.slice))]):
             break
         call.standing(lease.id)
-        may_evict = permissions.is_admin(call.bench, call.caller) or all(set(x.uids) == {lease.uid} for x in found)
-        if not (evict and may_evict and rounds_left):
-            raise _in_use(lease, found, may_evict)
+        if not (evict and taking.may_evict(call.bench, call.caller, strangers.summed_up(found)) and rounds_left):
+            raise _InUse(call, lease, found)
         with call.keeper.change() as bench:
-            bench.record("evicted", lease.targets, lease.user, _listed(found), lease)
+            bench.record("evicted", lease.targets, lease.user, reports.listed(found), lease)
         await call.in_thread(openers.evict, found, bench.hardware.cables(lease.targets))
         evicted += map(str, found)
         await call.keeper.rescan(is_patient=True)  # A tty that was held comes back under another number.
     return evicted
 
 
-def _listed(found: list[openers.Opener]) -> str:
-    names = sorted(map(str, found))
-    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
-
-
-def _in_use(lease: Lease, found: list[openers.Opener], may_evict: bool) -> BenchleaseError:
-    remedy = "End that process, or add --evict." if may_evict else "Ask its user to end it, or an admin to --evict it."
-    message = f"{lease.names} can't be leased: {_listed(found)} open"
-    return BenchleaseError("device_in_use", message, f"The guard stops only new opens. {remedy}")
-
-
 def cables_to_hide(bench: Bench, uid: int, pid: int, lease_id: int) -> list[str]:
     """For the helper: each cable's port, after a - to hide it or a + to show it. Enclosing leases' cables show too."""
-    if not (lease := bench.leases.get(lease_id)) or lease.uid != uid or lease.wants:
+    if not (lease := bench.leases.get(lease_id)) or not lease.is_open_to(uid) or lease.wants:
         raise PermissionError("the lease has ended, or isn't yours")
     home = cgroup.directory_of(pid)
     enclosing = [x for x in bench.holders() if any(cgroup.is_within(home, outer) for outer in x.own_cgroups())]

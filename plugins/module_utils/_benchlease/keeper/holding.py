@@ -1,16 +1,19 @@
-"""Requests about leases that are held: renewing and ending them, and draining targets."""
+"""Requests about leases that are held: renewing, sharing and ending them, and draining targets."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..config import accounts
 from ..config.stored import configured
+from ..durations import timestamp
 from ..errors import BenchleaseError
-from ..protocol import requests
-from ..rules import holding, permissions, reports, taking
+from ..protocol import limits, requests
+from ..rules import holding, permissions, reports, sharing, taking
 from ..rules.lease import Lease
-from .calls import Call
-from .handover import receipt, variables
+from ..rules.permissions import Caller
+from .calls import Call, look_up_user
+from .handover import receipt, take_news, variables
 
 if TYPE_CHECKING:
     from ..protocol import replies
@@ -20,14 +23,17 @@ def _lease_of_token(call: Call, token: str) -> Lease:
     return taking.lease_of_token(call.bench, token, call.keeper.ledger.ending_of(token=token))
 
 
-def own_lease(call: Call, request: requests.OnLease[object]) -> Lease:
-    lease = holding.lease_on(call.bench, request.targets) if request.targets else _lease_of_token(call, request.token)
-    permissions.require_holder(call.caller, lease)
-    return lease
+def lease_meant(call: Call, request: requests.OnLease[object]) -> Lease:
+    return holding.lease_on(call.bench, request.targets) if request.targets else _lease_of_token(call, request.token)
+
+
+def take_control(call: Call, lease: Lease, request: requests.Control[object]) -> str:
+    return holding.take_control(call.bench, call.caller, lease, request, call.is_inside(lease))
 
 
 async def describe(call: Call, request: requests.Describe) -> replies.Receipt:
-    return receipt(call.bench, own_lease(call, request))
+    permissions.require_member(call.caller, lease := lease_meant(call, request))
+    return receipt(call.bench, lease)
 
 
 async def look_up(call: Call, request: requests.LookUp) -> replies.TokenUse:
@@ -50,8 +56,41 @@ async def bypass(call: Call, wish: requests.Bypass) -> dict[str, str]:
 
 async def renew(call: Call, request: requests.Renew) -> replies.Renewal:
     with call.keeper.change() as bench:
-        is_at_limit = holding.renew(bench, lease := own_lease(call, request), request.ttl)
-    return {**receipt(bench, call.standing(lease.id)), "is_at_limit": is_at_limit}
+        before = lease_meant(call, request)
+        is_at_limit = holding.renew(bench, before, request.ttl, forced := take_control(call, before, request))
+    lease = call.standing(before.id)
+    is_shorter = (lease.expires or 0) < (before.expires or 0)
+    return {
+        **receipt(bench, lease, news=[] if forced else take_news(call, lease)),
+        "is_at_limit": is_at_limit,
+        "shortened_from": timestamp(before.expires or 0) if is_shorter else None,
+    }
+
+
+def _user_named(call: Call, name: str) -> Caller:
+    if name.startswith("%") or (uid := accounts.id_of(name)) is None:
+        raise BenchleaseError("invalid_request", f"this bench has no user named {name}", "Give a login name.")
+    return look_up_user(call.keeper, uid)
+
+
+async def share(call: Call, request: requests.Share) -> replies.Sharing:
+    if not 0 < len(request.users) <= limits.MAX_GUESTS:
+        raise requests.invalid(f"name from 1 to {limits.MAX_GUESTS} users")
+    guests = [await call.in_thread(_user_named, call, name) for name in request.users]
+    with call.keeper.change() as bench:
+        lease = lease_meant(call, request)
+        sharing.share(bench, lease, guests, take_control(call, lease, request))
+    return {"lease": reports.of_lease(bench, call.standing(lease.id))}
+
+
+async def unshare(call: Call, request: requests.Unshare) -> replies.Sharing:
+    known = lease_meant(call, request).guests  # A guest's account may be gone by now.
+    names = request.users[: limits.MAX_GUESTS + 1]
+    users = [name if name in known else (await call.in_thread(_user_named, call, name)).name for name in names]
+    with call.keeper.change() as bench:
+        lease = lease_meant(call, request)
+        sharing.unshare(bench, lease, users, take_control(call, lease, request))
+    return {"lease": reports.of_lease(bench, call.standing(lease.id))}
 
 
 def _meant(call: Call, leases: list[Lease]) -> list[Lease]:
@@ -60,24 +99,29 @@ def _meant(call: Call, leases: list[Lease]) -> list[Lease]:
 
 
 async def release(call: Call, request: requests.Release) -> replies.Released:
-    if request.targets:
-        leases = _meant(call, call.bench.holders_of(configured(call.bench.config, request.targets)))
-    elif (ending := call.keeper.ledger.ending_of(token=request.token)) and ending.time >= (call.first_sent or 1e99):
+    """Releasing again is no error, and leaves the next holder alone."""
+    names = configured(call.bench.config, request.targets)
+    ending = call.keeper.ledger.ending_of(token=request.token) if request.token else None
+    if ending and (request.force or not set(names) <= set(ending.targets)) and names:
+        ending = None
+    if ending:
         leases = [lease for lease in call.bench.holders() if lease.token == request.token]
     else:
-        leases = [_lease_of_token(call, request.token)]
+        leases = _meant(call, call.bench.holders_of(names)) if names else [_lease_of_token(call, request.token)]
     before = [reports.of_lease(call.bench, lease) for lease in leases]
+    outside = [lease for lease in leases if not call.runs_in(lease)]  # Inside, the end would wait for the caller.
     with call.keeper.change() as bench:
-        holding.release(bench, call.caller, leases)
-    await _require_gone(call, leases)
-    return {"released": before}
+        for lease in leases:
+            holding.release(bench, call.caller, lease, request, call.is_inside(lease))
+    await _require_gone(call, outside)
+    return {"released": before, "ended": reports.ending_summary(ending) if ending else None}
 
 
 async def preempt(call: Call, request: requests.Preempt) -> replies.Preempted:
     leases = _meant(call, call.bench.in_the_way_of(configured(call.bench.config, request.targets)))
     before = [reports.of_lease(call.bench, lease) for lease in leases]
     with call.keeper.change() as bench:
-        holding.preempt(bench, call.caller, leases, request.reason)
+        holding.preempt(bench, call.caller, leases, request.reason, request.now)
     await _require_gone(call, leases)
     return {"preempted": before}
 
@@ -91,15 +135,6 @@ async def _require_gone(call: Call, leases: list[Lease]) -> None:
                 f"{lease.names} isn't free yet: a killed process of the lease hasn't ended",
                 "It is probably stuck in a driver. The lease ends by itself when the process does.",
             )
-
-
-async def finish(call: Call, request: requests.Finish) -> str:
-    if request.lease in call.bench.leases:
-        call.keeper.reconcile()  # The command's end may not have reached the loop yet.
-    if (lease := call.bench.leases.get(request.lease)) and lease.is_over:
-        await call.until_gone(lease.id)
-    ending = call.keeper.ledger.ending_of(request.lease)
-    return reports.ending_summary(ending) if ending and ending.event != "finished" else ""
 
 
 async def drain(call: Call, request: requests.Drain) -> replies.Drained:

@@ -62,9 +62,16 @@ async def conflicts(call: Call, request: requests.Conflicts) -> replies.Conflict
             or any(opener.process in (run.runner, run.command) for run in lease.runs)
             for lease in call.bench.in_the_way_of([name])
         )
-        path, pid, user = printable(opener.path), opener.pid, opener.user
         found.append(
-            {"target": name, "path": path, "pid": pid, "process": opener.name, "user": user, "in_lease": is_holder}
+            {
+                "target": name,
+                "path": printable(opener.path),
+                "pid": opener.pid,
+                "process": opener.name,
+                "user": opener.user,
+                "unit": opener.unit or None,
+                "in_lease": is_holder,
+            }
         )
     return {"conflicts": found, "only_own": call.keeper.places.is_own}
 
@@ -98,9 +105,12 @@ def _explained(
         name = name if name in lease.targets else lease.targets[0]
         cause = f"it is leased by {reports.summary(call.bench, lease)}"
         advice = f"Queue: benchlease run {name} --wait -- COMMAND"
-        if lease.uid == denial.uid:
-            way = "with its token: benchlease run -- COMMAND" if lease.token else "from the command that holds it."
-            advice = f"The process is outside its own user's lease. Stop it, and start it {way}"
+        if lease.is_open_to(denial.uid):
+            is_own = lease.uid == denial.uid
+            way = f"in the lease: benchlease run --join {name} -- COMMAND"
+            way = "with its token: benchlease run -- COMMAND" if lease.token and is_own else way
+            whose = "its own user's lease" if is_own else "the lease that is shared with its user"
+            advice = f"The process is outside {whose}. Stop it, and start it {way}"
     elif denial.lease_id == links.UNLEASED:
         cause, advice = "the process is in a lease on other targets", f"Lease {name or 'its target'} along with those."
     elif denial.lease_id == links.NOBODY:

@@ -1,4 +1,4 @@
-"""The slow steps of a lease's end: killing its processes, removing its slice, and asking a sandbox's engine."""
+"""The slow steps of a lease's end: stopping its processes, removing its slice, and asking a sandbox's engine."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import BenchleaseError
-from ..guard import cgroups
+from ..guard import cgroups, stopping
 from ..hardware import engines
-from ..kernel import cgroup
-from ..rules import deadlines
+from ..rules import deadlines, reports
 from ..rules.bench import Bench
 from ..rules.lease import Lease, State
 from .threads import in_thread, start_task
@@ -23,15 +22,34 @@ STOP_SECONDS = 2
 
 class _Job(NamedTuple):
     name: str
-    work: Callable[[], bool]  # It runs in a thread.
-    rule: Callable[[Bench, Lease, bool], None] | None = None  # It gets the outcome.
+    work: Callable[[], Any]  # It runs in a thread.
+    rule: Callable[[Bench, Lease, Any], None] | None = None  # It gets the outcome.
+
+
+def _wait_and_remove(place: str, seconds: float) -> None:
+    if stopping.wait_until_empty(place, seconds):
+        stopping.kill(place, STOP_SECONDS)
+
+
+def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | None, is_background: bool) -> _Job:
+    """SIGTERM, then the grace, then SIGKILL."""
+
+    def hear(bench: Bench, lease: Lease, members: list[stopping.Member]) -> None:
+        deadlines.hear_of_signals(bench, lease, place, reports.listed(members) if is_background else "")
+
+    if signalled is None:
+        runners = {run.runner for other in bench.holders() for run in other.runs}  # They would pass it on again.
+        return _Job(f"terminate {place}", partial(stopping.terminate, place, runners), hear)
+    if seconds := deadlines.grace_left(bench, lease, signalled):
+        return _Job(f"wait {place}", partial(_wait_and_remove, place, seconds))
+    return _Job(f"kill {place}", partial(stopping.kill, place, STOP_SECONDS))
 
 
 def _due(bench: Bench, lease: Lease) -> Iterator[_Job]:
-    for run in (run for run in deadlines.runs_to_stop(bench, lease) if run.cgroup_id):
-        yield _Job(run.cgroup, partial(cgroup.destroy, run.cgroup, STOP_SECONDS))
+    for run in (run for run in deadlines.runs_to_stop(bench, lease) if run.command != run.runner):
+        yield _step_to_stop(bench, lease, run.place, run.signalled, not bench.is_alive(run.boot, run.command))
     if lease.sandbox and lease.state is State.ENDING:
-        yield _Job("slice", partial(cgroup.destroy, lease.sandbox.slice, STOP_SECONDS))
+        yield _step_to_stop(bench, lease, lease.sandbox.slice, lease.sandbox.signalled, is_background=False)
     elif lease.sandbox and lease.state is State.CLEANING:
         yield _Job("slice", partial(cgroups.remove_slice, lease.sandbox.slice, STOP_SECONDS), deadlines.hear_clean_up)
     elif lease.sandbox and deadlines.is_sandbox_in_doubt(bench, lease):

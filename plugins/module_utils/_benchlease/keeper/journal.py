@@ -8,19 +8,20 @@ from dataclasses import replace
 
 from ..errors import printable
 from ..rules import reports
+from ..rules.holding import FORCED
 from ..rules.lease import Event
 
 SOCKET = "/run/systemd/journal/socket"
 MAX_TARGETS = 100
 INFO, NOTICE = 6, 5
-ROUTINE = ("queued", "leased", "renewed", "released", "finished", "left")
+ROUTINE = ("queued", "leased", "renewed", "joined", "released", "finished", "left")
 
 
 def _entry(event: Event) -> bytes:
     targets = event.targets[:MAX_TARGETS]
     fields = [
         ("MESSAGE", reports.event_summary(replace(event, targets=targets))),
-        ("PRIORITY", INFO if event.event in ROUTINE else NOTICE),
+        ("PRIORITY", INFO if event.event in ROUTINE and not event.detail.endswith(FORCED) else NOTICE),
         ("SYSLOG_IDENTIFIER", "benchlease"),
         *(("BENCHLEASE_TARGET", name) for name in targets),
         *((f"BENCHLEASE_{key.upper()}", vars(event)[key]) for key in ("event", "lease", "user", "actor", "label")),

@@ -63,6 +63,11 @@ class Keeper:
             self._addresses = network.address_changes()
             self._loop.add_reader(self._addresses, self._on_address_change)
 
+    def current(self) -> Bench:
+        """For reading, with its clock brought up to date."""
+        self.bench.clock = self._read_clock()
+        return self.bench
+
     def _read_clock(self) -> Clock:
         return Clock(time.time(), self._boot, clock.boot_time())
 
@@ -158,14 +163,18 @@ class Keeper:
             bench.mode = (self.enforcer.enforce if self.ledger.is_readable else self.enforcer.close_everything)(bench)
             with suppress(OSError):  # /run is full. No lease depends on the spec.
                 cdi_spec.publish(bench.hardware)
-        self.locks.keep_only({name for lease in bench.holders() for name in lease.targets})
+        self.locks.keep_only({name for lease in bench.holders() for name in self._flocks_of(lease)})
         for lease in bench.holders():
-            self._attempt(lease, self.locks.try_to_take, lease.targets)
+            self._attempt(lease, self.locks.try_to_take, self._flocks_of(lease))
             if not self._ledger_error:
                 self._jobs.start_due(bench, lease)
         self._set_timer()
         for listener in list(self.after_reconcile):
             listener()
+
+    def _flocks_of(self, lease: Lease) -> set[str]:
+        """A tool that locks another name for the same cable must find that taken too."""
+        return {*lease.targets, *self.bench.hardware.with_neighbours(self.bench.targets_of(lease))}
 
     def _commit(self) -> None:
         try:
@@ -187,16 +196,18 @@ class Keeper:
         if self._is_new:
             deadlines.renew_turns(bench)
         for lease in bench.holders():
-            if gone := [run for run in lease.runs if cgroups.is_gone(bench, run)]:
-                bench.drop_runs(lease, gone)
             if lease.sandbox and lease.state is State.HELD:
                 # Ahead of systemd, so that the slice is a member from a container's first instruction.
                 self._attempt(lease, partial(os.makedirs, exist_ok=True), lease.sandbox.slice)
         bench.alive = self._watches.alive_among(deadlines.watched(bench))
+        deadlines.restart_ttls(bench)
+        for lease in bench.holders():
+            if gone := [run for run in lease.runs if cgroups.is_gone(bench, run)]:
+                bench.drop_runs(lease, gone)
         deadlines.end_lapsed(bench)
         for lease in bench.holders():
             stoppable = deadlines.runs_to_stop(bench, lease)
-            if stopped := [run for run in stoppable if self._attempt(lease, cgroups.stop_if_quick, run)]:
+            if stopped := [run for run in stoppable if self._attempt(lease, cgroups.remove_if_over, run)]:
                 bench.drop_runs(lease, stopped)
         deadlines.remove_empty(bench)
         if self.places.is_own:
@@ -226,7 +237,7 @@ class Keeper:
 
     def _set_timer(self) -> None:
         bench = self.bench
-        lacks_a_lock = not all(self.locks.has(lease.targets) for lease in bench.holders())
+        lacks_a_lock = not all(self.locks.has(self._flocks_of(lease)) for lease in bench.holders())
         seconds = min(
             deadlines.seconds_to_next(bench),
             LONGEST_SLEEP,

@@ -53,7 +53,7 @@ async def hold(call: Call, wish: requests.Hold) -> replies.SandboxLease:
             lacking.count, lacking.wait, lacking.preempt = count - len(targets), False, False
             new = taking.ask(bench, call.caller, lacking, rest, sandbox)
     if new:
-        await handover.hand_over(call, call.standing(new.id), evict=False)
+        await handover.hand_over(call, call.standing(new.id), requests.Claim())
         targets += call.standing(new.id).targets
     return {
         "changed": bool(new),

@@ -54,7 +54,7 @@ class Waiters:
         self._tell(self._waiters)
 
     def _tell(self, waiters: set[_Waiter]) -> None:
-        bench, now = self._keeper.bench, time.monotonic()
+        bench, now = self._keeper.current(), time.monotonic()
         obstacles = queue.obstacles(bench, bench.leases.values())
         for waiter in waiters:
             if (obstacle := obstacles.get(waiter.lease_id)) and obstacle.place != waiter.place:
@@ -62,4 +62,5 @@ class Waiters:
                     self._tell_soon()
                 else:
                     waiter.place, waiter.told_at = obstacle.place, now
-                    waiter.tell(obstacle.text)
+                    way_in = queue.way_in(bench.leases[waiter.lease_id], obstacle)
+                    waiter.tell(f"{obstacle.text}. {way_in}" if way_in else obstacle.text)

@@ -12,7 +12,6 @@ from . import procfs
 
 MOST_LISTED = 10_000
 MAX_PATH_BYTES = 2048  # Well short of PATH_MAX, which the files of the cgroups below it must fit in.
-SIGKILL = 9  # Importing `signal` would slow each command that hides cables.
 
 
 def find_mount_point() -> str | None:
@@ -97,13 +96,23 @@ def subtree(directory: str, most: int = MOST_LISTED) -> list[str]:
     return found
 
 
+def pids_in(directory: str, most_cgroups: int = MOST_LISTED) -> list[int]:
+    """At or below it."""
+    pids: list[int] = []
+    for path in subtree(directory, most_cgroups):
+        try:
+            pids += filter(None, map(int, procfs.read(f"{path}/cgroup.procs").split()))  # 0 is of another namespace.
+        except OSError:  # It has just gone, or has only threads.
+            continue
+    return pids
+
+
 def _kill(directory: str) -> None:
     if os.path.exists(f"{directory}/cgroup.kill"):
         _write(f"{directory}/cgroup.kill", 1)
         return
-    for path in subtree(directory, sys.maxsize):  # Kernels before 5.14.
-        for pid in procfs.read(f"{path}/cgroup.procs").split():
-            os.kill(int(pid), SIGKILL)
+    for pid in pids_in(directory, sys.maxsize):  # Kernels before 5.14.
+        os.kill(pid, procfs.SIGKILL)
 
 
 def _remove(directory: str) -> None:

@@ -9,6 +9,7 @@ from ..errors import printable
 from .descriptors import pidfd_open, pidfd_send_signal
 
 CPUCLOCK_SCHED = 2
+SIGKILL = 9  # Importing `signal` would slow each command.
 ZOMBIE_STATES = (b"Z", b"X")
 
 
@@ -24,6 +25,12 @@ def _stat(pid: int) -> list[bytes]:
 
 def parent(pid: int) -> int:
     return int(_stat(pid)[1])
+
+
+def handles(pid: int, signal: int) -> bool:
+    """Whether it ignores or catches one of the first 31 signals."""
+    ignored, caught = map(int, _stat(pid)[30:32])
+    return bool((ignored | caught) >> signal - 1 & 1)
 
 
 def identity(pid: int) -> str | None:
@@ -45,15 +52,13 @@ def is_alive(process: str) -> bool:
     return identity(pid_of(process)) == process
 
 
-def kill(process: str) -> None:
-    """SIGKILL, and never to a later process with its pid."""
-    import signal
-
+def kill(process: str, number: int = SIGKILL) -> None:
+    """Never to a later process with its pid."""
     try:
         handle = pidfd_open(pid_of(process))
         try:
             if is_alive(process):
-                pidfd_send_signal(handle, signal.SIGKILL)
+                pidfd_send_signal(handle, number)
         finally:
             os.close(handle)
     except ProcessLookupError:

@@ -10,17 +10,19 @@ from .descriptors import memfd_create
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from typing import Any, NoReturn
 
 
-def start(argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, ...], setsid: bool) -> int:
-    """Returns its pid. `streams` replace its standard ones."""
+def start(
+    argv: list[str], environment: Mapping[Any, Any], streams: tuple[int, ...], setsid: bool, blocked: Iterable[int] = ()
+) -> int:
+    """Returns its pid. `streams` replace its standard ones, and it doesn't get the `blocked` signals."""
     actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
     try:
-        return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=())
+        return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=setsid, setsigmask=blocked)
     except NotImplementedError:  # Portable builds of Python, such as conda's, have no `setsid` here.
-        return start(["/usr/bin/setsid", *argv], environment, streams, setsid=False)
+        return start(["/usr/bin/setsid", *argv], environment, streams, False, blocked)
 
 
 def output_of(argv: list[str], environment: dict[str, str]) -> tuple[int, bytes, str]:

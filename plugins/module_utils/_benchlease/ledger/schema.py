@@ -64,6 +64,19 @@ STEPS = (
     ALTER TABLE leases ADD sandbox TEXT NOT NULL DEFAULT '{}';
     """,
     "ALTER TABLE leases ADD clock TEXT NOT NULL DEFAULT '{}';",
+    """
+    ALTER TABLE leases ADD terms TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE leases ADD guests TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE leases ADD news TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE runs ADD user TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD name TEXT NOT NULL DEFAULT '';
+    ALTER TABLE runs ADD is_joined INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD is_background INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD is_stopping INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs ADD signalled REAL;
+    UPDATE runs SET user = coalesce((SELECT user FROM leases WHERE id = lease), '');
+    CREATE TABLE last_used (target TEXT PRIMARY KEY, turn INTEGER NOT NULL);
+    """,
 )
 VERSION = len(STEPS)
 

@@ -11,12 +11,13 @@ from ..errors import BenchleaseError
 from ..kernel import files
 from ..protocol.limits import MAX_HISTORY
 from ..rules.bench import Bench
-from ..rules.lease import Drain, Event, Lease, Run, Sandbox, State
+from ..rules.lease import Drain, Event, Lease, Run, Sandbox, State, Terms
 from ..rules.targets import Sighting
 from . import schema
 
 MAX_BYTES = 64 << 20
 PAGE_COUNTS = ("page_count", "freelist_count", "page_size")
+JSON_COLUMNS = ("cables", "admitted", "sandbox", "clock", "terms", "guests", "news")
 # A request that ended at once is only in the history.
 LAST_ID = """SELECT max(coalesce(max(seq), 0), (SELECT coalesce(max(lease), 0) FROM history WHERE ends))
     FROM sqlite_sequence"""
@@ -25,7 +26,8 @@ DAMAGED = "Every target stays closed until root moves the file away, which forge
 
 
 def _lease(row: sqlite3.Row, runs: Sequence[Run]) -> Lease:
-    fields = {**row, **{name: json.loads(row[name]) for name in ("cables", "admitted", "sandbox", "clock")}}
+    fields = {**row, **{name: json.loads(row[name]) for name in JSON_COLUMNS}}
+    fields["terms"] = Terms(**fields["terms"])
     fields["cables"] = {boot: {key: Sighting(*x) for key, x in seen.items()} for boot, seen in fields["cables"].items()}
     fields.update(targets=tuple(row["targets"].split()), sandbox=Sandbox(**x) if (x := fields["sandbox"]) else None)
     state = State.QUEUED if row["wants"] else State.PREPARING if row["client"] else State.HELD
@@ -34,6 +36,8 @@ def _lease(row: sqlite3.Row, runs: Sequence[Run]) -> Lease:
 
 def _lease_row(lease: Lease) -> dict[str, object]:
     row = {**vars(lease), "ending": lease.is_over, "sandbox": vars(lease.sandbox) if lease.sandbox else {}}
+    row["terms"] = vars(lease.terms)
+    row.update((name, json.dumps(row[name])) for name in JSON_COLUMNS)
     del row["state"], row["runs"]
     return row
 
@@ -53,6 +57,7 @@ class Ledger:
         self._stamp: object = None
         self._leases: dict[int, Lease] = {}  # As committed.
         self._drains: dict[str, Drain] = {}
+        self._last_used: dict[str, int] = {}
         self.is_readable = False
 
     @contextmanager
@@ -83,13 +88,14 @@ class Ledger:
         with self._database() as db:
             runs: dict[int, list[Run]] = {}
             try:
-                for *run, lease_id in db.execute("SELECT * FROM runs ORDER BY rowid"):
-                    runs.setdefault(lease_id, []).append(Run(*run))
+                for run in map(dict, db.execute("SELECT * FROM runs ORDER BY rowid")):
+                    runs.setdefault(run.pop("lease"), []).append(Run(**run))
                 rows = db.execute("SELECT * FROM leases ORDER BY id")
                 self._leases = {row["id"]: _lease(row, runs.get(row["id"], ())) for row in rows}
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise sqlite3.DatabaseError(f"a lease in it makes no sense ({error})") from None
             self._drains = {row["target"]: Drain(**row) for row in db.execute("SELECT * FROM drains")}
+            self._last_used = dict(db.execute("SELECT * FROM last_used").fetchall())
             (bench.last_id,) = db.execute(LAST_ID).fetchone()
         self._stamp, self.is_readable = files.stamp(self._path), True
         self.roll_back(bench)
@@ -97,6 +103,7 @@ class Ledger:
     def roll_back(self, bench: Bench) -> None:
         """Put the bench back to what was last committed."""
         bench.leases, bench.drains, bench.events = dict(self._leases), dict(self._drains), []
+        bench.last_used = dict(self._last_used)
 
     def commit(self, bench: Bench) -> list[Event]:
         """Returns the events that are now in the history."""
@@ -113,12 +120,17 @@ class Ledger:
                 db.execute("DELETE FROM drains")
                 for drain in bench.drains.values():
                     _insert(db, "drains", vars(drain))
+            if bench.last_used != self._last_used:
+                db.executemany(
+                    "REPLACE INTO last_used VALUES (?, ?)", bench.last_used.items() - self._last_used.items()
+                )
             if bench.events:
                 _trim_history(db, max(_insert(db, "history", vars(event)) for event in bench.events))
             if not db.in_transaction:
                 return []
             db.commit()
         self._leases, self._drains, self._stamp = dict(bench.leases), dict(bench.drains), files.stamp(self._path)
+        self._last_used = dict(bench.last_used)
         events, bench.events = bench.events, []
         return events
 
@@ -144,11 +156,14 @@ class Ledger:
         with self._database() as db:
             return next(map(_event, db.execute(query, (lease_id, token)).fetchall()), None)
 
+    def events_after_ending(self, lease_id: int) -> list[Event]:
+        query = "SELECT * FROM history WHERE id > (SELECT id FROM history WHERE ends AND lease = :n) AND lease = :n"
+        with self._database() as db:
+            return list(map(_event, db.execute(query, {"n": lease_id})))
+
 
 def _insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> int:
-    values = [
-        " ".join(v) if isinstance(v, tuple) else json.dumps(v) if isinstance(v, dict) else v for v in row.values()
-    ]
+    values = [" ".join(value) if isinstance(value, tuple) else value for value in row.values()]
     statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return db.execute(statement, values).lastrowid or 0
 

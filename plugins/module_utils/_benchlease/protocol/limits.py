@@ -6,6 +6,7 @@ MAX_TARGETS = 4096
 MAX_NODES = 16384  # The size of the guard's map.
 MAX_PRIORITY = 100
 MAX_RUNS_IN_A_LEASE = 64
+MAX_GUESTS = 64
 MAX_HISTORY = 100_000
 LOG_PAGE = 1000  # Entries in one reply.
 

@@ -25,6 +25,10 @@ class Lease(TypedDict):
     purpose: str
     started: str | None
     expires: str | None
+    ends_by: str | None  # By the bench's limit, whatever runs in it.
+    state: str  # queued, preparing, held, ending or cleaning
+    shared_with: list[str]
+    joined: list[str]
     summary: str
 
 
@@ -45,6 +49,7 @@ class Target(TypedDict):
     state: str
     lease: Lease | None
     drain: Drain | None
+    cables: list[str]
     nodes: list[str]
     absent: list[str]
     tags: list[str]
@@ -104,14 +109,20 @@ class Receipt(Mode, _FromClient):
     absent: list[str]
     env: dict[str, str]
     evicted: list[str]
+    notices: list[str]  # The deadline, and what others have done with the lease.
 
 
 class Renewal(Receipt):
     is_at_limit: bool
+    shortened_from: str | None
 
 
 class Admission(Receipt):
     admitted: str
+
+
+class Sharing(TypedDict):
+    lease: Lease
 
 
 class TokenUse(TypedDict):
@@ -129,6 +140,7 @@ class SandboxLease(TypedDict):
 
 class Released(TypedDict):
     released: list[Lease]
+    ended: str | None  # How the token's lease had ended already.
 
 
 class Preempted(TypedDict):
@@ -150,6 +162,7 @@ class Conflict(TypedDict):
     pid: int
     process: str
     user: str
+    unit: str | None
     in_lease: bool
 
 

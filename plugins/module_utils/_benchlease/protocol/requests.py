@@ -51,7 +51,7 @@ def _checked(name: str, value: object, default: object) -> object:
     if isinstance(default, tuple):
         if not isinstance(value, (list, tuple)):
             raise invalid(f"{name} must be a list of names")
-        return tuple(_checked("a target's name", item, "") for item in value)
+        return tuple(_checked(f"each of the {name}", item, "") for item in value)
     if not isinstance(value, str) or len(value) > limits.MAX_TEXT:
         raise invalid(f"{name} must be text of at most {limits.MAX_TEXT} characters")
     return value
@@ -96,8 +96,14 @@ class OnLease(OnTargets["Reply"]):
     token: str = ""
 
 
+class Control(OnLease["Reply"]):
+    """Of a lease's holder. Without the token and from outside the lease, it takes `force`."""
+
+    force: bool = False
+
+
 class Wish(OnLease["Reply"]):
-    """For named targets, or for any `count` with a tag."""
+    """For named targets, or for any `count` with a tag, or with each of several between commas."""
 
     tag: str = ""
     count: int = 1
@@ -107,12 +113,15 @@ class Wish(OnLease["Reply"]):
     wait: bool = False
     evict: bool = False
     preempt: bool = False
+    now: bool = False  # Whoever is preempted gets no grace.
 
     def check(self) -> None:
         if self.tag and (self.targets or self.preempt):
             raise invalid("a tag goes with neither targets nor preempt")
         if self.count != 1 and not self.tag:
             raise invalid("a count goes with a tag")
+        if self.now and not self.preempt:
+            raise invalid("now goes with preempt")
         if not (self.targets or self.tag or isinstance(self, Run)):
             raise invalid("name a target, or give a tag")
 
@@ -157,18 +166,38 @@ class Enter(Request["replies.Turn"]):
     lease: int = 0
 
 
+class Join(OnTargets["replies.Turn"]):
+    """Prepare to run a command in the lease on the targets, or with none in the only one that is open to the user."""
+
+
 class Claim(Request["replies.Receipt"]):
     """Take a turn. `pid` is a child of the client, which is moved into the lease."""
 
     lease: int = 0
     pid: int = 0
     evict: bool = False
+    join: bool = False
+    name: str = ""  # For `Stop`.
+
+
+class Watch(Request["None"]):
+    """While the client's command runs: each waiting line is a notice for its user."""
+
+    lease: int = 0
+
+
+class Stop(Request["bool"]):
+    """Stop the command that was claimed under this name, as a lease's end would. The reply says whether it runs."""
+
+    lease: int = 0
+    name: str = ""
 
 
 class Finish(Request["str"]):
-    """After a command's end: wait for what ends with it. The reply says how the lease was lost, if it was."""
+    """After a command's end: wait for what ends with it. The reply has a line for each thing that was lost."""
 
     lease: int = 0
+    join: bool = False
 
 
 class LookUp(OnLease["replies.TokenUse"]):
@@ -178,14 +207,21 @@ class LookUp(OnLease["replies.TokenUse"]):
 class Describe(OnLease["replies.Receipt"]): ...
 
 
-class Renew(OnLease["replies.Renewal"]):
+class Renew(Control["replies.Renewal"]):
     ttl: int = 0
 
 
-class Release(OnLease["replies.Released"]): ...
+class Release(Control["replies.Released"]): ...
 
 
-class Admit(OnLease["replies.Admission"]):
+class Share(Control["replies.Sharing"]):
+    users: Sequence[str] = ()
+
+
+class Unshare(Share): ...
+
+
+class Admit(Control["replies.Admission"]):
     kind: str = ""  # container, unit or login
     name: str = ""
 
@@ -200,7 +236,8 @@ class Deed(OnTargets["Reply"]):
             raise invalid("name a target")
 
 
-class Preempt(Deed["replies.Preempted"]): ...
+class Preempt(Deed["replies.Preempted"]):
+    now: bool = False  # With no grace.
 
 
 class Drain(Deed["replies.Drained"]): ...

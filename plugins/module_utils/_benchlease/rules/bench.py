@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # A client that was stopped while it waited doesn't keep its turn for longer.
 CLAIM_SECONDS = 30
+MOST_NEWS = 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,16 @@ class Lock:
     user: str
 
 
+@dataclass(frozen=True)
+class Strangers:
+    """The processes that have a target's hardware open outside any lease."""
+
+    text: str  # Such as: minicom (pid 7, bob) has /dev/ttyUSB0 open
+    processes: frozenset[str]
+    uids: frozenset[int]
+    has_system_service: bool = False
+
+
 @dataclass
 class Bench:
     """The keeper puts in what it sees, the rules change `leases` and `drains`, and the keeper commits that."""
@@ -56,11 +67,13 @@ class Bench:
     clock: Clock
     alive: Collection[str] = ()  # Of the processes and cgroups that are watched, those that run or have processes.
     locks: dict[str, Lock] = field(default_factory=dict)  # By target.
+    strangers: dict[str, Strangers] = field(default_factory=dict)  # By target, while someone waits for it.
     mode: Mode = WITHOUT_ROOT
     claimed: set[int] = field(default_factory=set)  # The preparing leases whose clients have come in time.
 
     leases: dict[int, Lease] = field(default_factory=dict)  # Oldest first.
     drains: dict[str, Drain] = field(default_factory=dict)
+    last_used: dict[str, int] = field(default_factory=dict)  # By target. The later its last lease ended, the higher.
     last_id: int = 0
     events: list[Event] = field(default_factory=list)  # Since the last commit.
 
@@ -92,6 +105,11 @@ class Bench:
     def latest_end(self, lease: Lease) -> float:
         return lease.started + (self.config["max_duration"] or float("inf"))
 
+    def grace_of(self, lease: Lease) -> int:
+        """The longest that one of its targets has."""
+        graces = [self.config["targets"][name]["grace"] for name in self.targets_of(lease)] or [None]
+        return max(self.config["grace"] if grace is None else grace for grace in graces)
+
     def update(self, lease: Lease, **changes: Any) -> Lease:
         self.leases[lease.id] = replace(self.leases[lease.id], **changes)
         return self.leases[lease.id]
@@ -99,11 +117,17 @@ class Bench:
     def drop_runs(self, lease: Lease, runs: Collection[Run]) -> None:
         self.update(lease, runs=tuple(run for run in self.leases[lease.id].runs if run not in runs))
 
+    def update_runs(self, lease: Lease, runs: Iterable[Run], **changes: Any) -> Lease:
+        names, present = {run.cgroup for run in runs}, self.leases[lease.id].runs
+        return self.update(lease, runs=tuple(replace(x, **changes) if x.cgroup in names else x for x in present))
+
+    def tell_holder(self, lease: Lease, line: str) -> None:
+        self.update(lease, news=[*self.leases[lease.id].news, line][-MOST_NEWS:])
+
     def record(self, event: str, targets: Iterable[str], actor: str, detail: str = "", of: Lease | None = None) -> None:
         entry = Event(self.clock.now, event, tuple(targets), actor, detail)
         if of:
             entry = replace(entry, lease=of.id, user=of.user, label=of.label, purpose=of.purpose)
-            entry = replace(entry, ends=True, token=of.token) if of.is_over else entry
         self.events.append(entry)
 
     def _advance(self, lease: Lease, state: State, **changes: Any) -> Lease:
@@ -119,6 +143,11 @@ class Bench:
         times = {"started": self.clock.now, "expires": self.clock.now + CLAIM_SECONDS}
         return self._advance(lease, State.PREPARING, targets=tuple(targets), wants=0, **times)
 
+    def requeue(self, lease: Lease) -> Lease:
+        """Take a turn back. The lease has its old place."""
+        targets = tuple(lease.terms.pool) or lease.targets
+        return self._advance(lease, State.QUEUED, targets=targets, wants=len(lease.targets), expires=None)
+
     def hold(self, lease: Lease) -> Lease:
         """Hand a lease to its holder. Its TTL and the bench's limit count from here."""
         lease = self._advance(lease, State.HELD, client=None, started=self.clock.now, expires=None)
@@ -133,9 +162,12 @@ class Bench:
             # A lease that was never held mustn't stop the container that its sandbox was to replace.
             lease = self._advance(lease, State.ENDING, sandbox=lease.sandbox if lease.state is State.HELD else None)
             self.record(event, lease.targets, actor, detail, lease)
+            self.events[-1] = replace(self.events[-1], ends=True, token=lease.token)
 
     def clean(self, lease: Lease) -> None:
         self._advance(lease, State.CLEANING)
 
     def remove(self, lease: Lease) -> None:
+        if not lease.client:
+            self.last_used.update(dict.fromkeys(lease.targets, max(self.last_used.values(), default=0) + 1))
         del self.leases[self._advance(lease, State.GONE).id]

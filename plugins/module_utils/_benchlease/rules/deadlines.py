@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from .. import durations
 from .bench import CLAIM_SECONDS, Bench
-from .lease import Lease, Run, State
+from .lease import AT_ONCE, Lease, Run, State
 
 JUMP_SECONDS = 1  # Less is only the time between two readings of the clock.
 # How long a sandbox's slice is empty before its engine is asked, and between two questions.
@@ -15,12 +18,24 @@ def in_foreground(bench: Bench, run: Run) -> bool:
     return bench.is_alive(run.boot, run.runner) and bench.is_alive(run.boot, run.command)
 
 
+def is_busy(bench: Bench, lease: Lease) -> bool:
+    """Whether a command of its holder's keeps its TTL from running out. A guest's doesn't."""
+    return any(in_foreground(bench, run) for run in lease.runs if run.user == lease.user)
+
+
+def end_of(bench: Bench, lease: Lease) -> float:
+    """When a held lease is over if nothing changes; infinite if never."""
+    runs_out = lease.expires if lease.token and not is_busy(bench, lease) else None
+    return min(runs_out or float("inf"), bench.latest_end(lease))
+
+
 def watched(bench: Bench) -> set[str]:
     """The processes and cgroups that `bench.alive` must be right about."""
     found = {lease.client for lease in bench.leases.values() if lease.client}
     for lease in bench.holders():
         found.update(*((run.runner, run.command) for run in lease.runs))
-        found.update(lease.own_cgroups() if lease.token or lease.sandbox else ())  # The others end with their command.
+        has_background = lease.token or lease.sandbox or len(lease.runs) > 1  # The others end with their command.
+        found.update(lease.own_cgroups() if has_background else ())
         found.update(lease.sandbox.starter.split()[1:] if lease.sandbox else ())
     return found
 
@@ -39,9 +54,9 @@ def running_out(bench: Bench, lease: Lease) -> tuple[str, str] | None:
         is_over = is_late or not bench.is_alive(lease.boot, lease.client)
         return ("left", "it stopped waiting, or didn't take its turn") if is_over else None
     if lease.token:
-        is_over = now >= (lease.expires or 0) and not any(in_foreground(bench, run) for run in lease.runs)
-        return ("expired", "its time was up") if is_over else None
-    return None if lease.sandbox or (lease.runs and in_foreground(bench, lease.runs[0])) else ("finished", "")
+        return ("expired", "its time was up") if now >= (lease.expires or 0) and not is_busy(bench, lease) else None
+    own = [in_foreground(bench, run) for run in lease.runs if not run.is_joined]
+    return None if lease.sandbox or (own and all(own)) else ("finished", "")
 
 
 def lapse(bench: Bench, lease: Lease) -> tuple[str, str] | None:
@@ -62,8 +77,27 @@ def follow_clock(bench: Bench, lease: Lease) -> Lease:
         jump = min(0.0, clock.now - lease.started)  # A board with no battery boots in the past.
     elif abs(jump := clock.boot_time - known) <= JUMP_SECONDS:
         return lease
-    expires = lease.expires and lease.expires + jump
-    return bench.update(lease, started=lease.started + jump, expires=expires, clock={clock.boot: clock.boot_time})
+
+    def moved(time: float | None) -> float | None:
+        return time and time + jump
+
+    return bench.update(
+        lease,
+        started=lease.started + jump,
+        expires=moved(lease.expires),
+        clock={clock.boot: clock.boot_time},
+        runs=tuple(replace(run, signalled=moved(run.signalled)) for run in lease.runs),
+        sandbox=lease.sandbox and replace(lease.sandbox, signalled=moved(lease.sandbox.signalled)),
+    )
+
+
+def restart_ttls(bench: Bench) -> None:
+    """A TTL starts again when a command of the holder's ends, so that a job keeps its lease between two steps."""
+    for lease in (lease for lease in bench.holders() if lease.ttl and lease.state is State.HELD):
+        own = (run for run in lease.runs if run.user == lease.user and run.boot == bench.clock.boot)
+        if ended := [run for run in own if not (run.is_background or in_foreground(bench, run))]:
+            limit = bench.latest_end(bench.update_runs(follow_clock(bench, lease), ended, is_background=True))
+            bench.update(lease, expires=min(bench.clock.now + (lease.ttl or 0), limit))
 
 
 def end_lapsed(bench: Bench) -> None:
@@ -78,7 +112,41 @@ def end_lapsed(bench: Bench) -> None:
 
 def runs_to_stop(bench: Bench, lease: Lease) -> list[Run]:
     """What a command leaves running in the background may stay until its lease ends."""
-    return [run for run in lease.runs if lease.is_over or not (in_foreground(bench, run) or run.cgroup in bench.alive)]
+    return [
+        run
+        for run in lease.runs
+        if lease.is_over or run.is_stopping or not (in_foreground(bench, run) or run.cgroup in bench.alive)
+    ]
+
+
+def grace_left(bench: Bench, lease: Lease, signalled: float | None) -> float:
+    """Seconds until SIGKILL. They count from the SIGTERM, so a keeper that was down takes none of them away."""
+    return max(0.0, bench.grace_of(lease) - (0 if signalled is None else bench.clock.now - signalled))
+
+
+def longest_grace_left(bench: Bench, lease: Lease) -> float:
+    times = [run.signalled for run in lease.runs] + ([lease.sandbox.signalled] if lease.sandbox else [])
+    return max((grace_left(bench, lease, signalled) for signalled in times), default=0)
+
+
+def start_grace(bench: Bench, lease: Lease, places: Collection[str], time: float) -> None:
+    """Note when the processes of some runs, or of the sandbox, got SIGTERM."""
+    runs = (run for run in lease.runs if run.place in places and run.signalled != AT_ONCE)
+    lease = bench.update_runs(lease, runs, signalled=time)
+    if lease.sandbox and lease.sandbox.slice in places and lease.sandbox.signalled != AT_ONCE:
+        bench.update(lease, sandbox=replace(lease.sandbox, signalled=time))
+
+
+def skip_grace(bench: Bench, lease: Lease) -> None:
+    lease = bench.leases[lease.id]
+    start_grace(bench, lease, {*lease.own_cgroups(), *(run.place for run in lease.runs)}, AT_ONCE)
+
+
+def hear_of_signals(bench: Bench, lease: Lease, place: str, left_behind: str) -> None:
+    """`left_behind` names the processes, if their command had ended before them."""
+    start_grace(bench, lease, [place], bench.clock.now)
+    if left_behind:
+        bench.record("stopped", lease.targets, "", left_behind, lease)
 
 
 def is_sandbox_in_doubt(bench: Bench, lease: Lease) -> bool:

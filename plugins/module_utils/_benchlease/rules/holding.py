@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..config.stored import configured
 from ..errors import BenchleaseError
-from ..protocol import limits
-from . import permissions
+from ..protocol import limits, requests
+from . import deadlines, permissions, reports
 from .bench import Bench
 from .lease import Drain, Lease, State
 from .permissions import Caller
+
+FORCED = "with --force"
 
 
 def lease_on(bench: Bench, targets: Sequence[str]) -> Lease:
@@ -21,27 +24,50 @@ def lease_on(bench: Bench, targets: Sequence[str]) -> Lease:
     return leases[0]
 
 
-def renew(bench: Bench, lease: Lease, ttl: int) -> bool:
+def take_control(bench: Bench, caller: Caller, lease: Lease, request: requests.Control[Any], is_inside: bool) -> str:
+    """Raises unless the caller may do this to the lease. Returns the detail for the history, which is FORCED or empty.
+
+    Agents that share a user have leases of their own, so being that user isn't enough.
+    """
+    permissions.require_holder(caller, lease)
+    if is_inside or (request.token and request.token == lease.token):
+        return ""
+    verb = type(request).__name__.lower()
+    if not request.force:
+        holder = reports.summary(bench, lease)
+        message = f"you are outside the lease on {lease.names} and have no token for it; it is held by {holder}"
+        way = "Give its token" if lease.token else "Do this inside the lease"
+        hint = f"{way}, or add --force, which is logged and which its holder is told of."
+        raise BenchleaseError("not_allowed", message, hint)
+    if not isinstance(request, requests.Release):  # Its end tells of that.
+        bench.tell_holder(lease, f"{caller.name} has used `{verb} --force` on the lease on {lease.names}")
+    return FORCED
+
+
+def renew(bench: Bench, lease: Lease, ttl: int, detail: str = "") -> bool:
     """Returns whether the bench's limit cut the renewal short. A `ttl` of 0 stands for the last one."""
     if not lease.ttl:
         raise BenchleaseError("invalid_request", "that lease lasts as long as its command", "Only `acquire` has a TTL.")
     wanted, limit = bench.clock.now + (ttl or lease.ttl), bench.latest_end(lease)
     bench.update(lease, ttl=ttl or lease.ttl, expires=min(wanted, limit))
-    bench.record("renewed", lease.targets, lease.user, of=lease)
+    bench.record("renewed", lease.targets, lease.user, detail, lease)
     return limit < wanted
 
 
-def release(bench: Bench, caller: Caller, leases: Sequence[Lease]) -> None:
-    for lease in leases:
-        if not permissions.is_admin(bench, caller):
-            permissions.require_holder(caller, lease)
+def release(bench: Bench, caller: Caller, lease: Lease, request: requests.Release, is_inside: bool = False) -> None:
+    """An admin needs no force for another user's lease, since the history names the admin."""
+    if lease.uid != caller.uid and permissions.is_admin(bench, caller):
         bench.end(lease, "released", caller.name)
+    elif not lease.is_over:
+        bench.end(lease, "released", caller.name, take_control(bench, caller, lease, request, is_inside))
 
 
-def preempt(bench: Bench, caller: Caller, leases: Sequence[Lease], reason: str) -> None:
+def preempt(bench: Bench, caller: Caller, leases: Sequence[Lease], reason: str, now: bool = False) -> None:
     permissions.require_admin(bench, caller, "preempt")
     for lease in leases:
         bench.end(lease, "preempted", caller.name, reason)
+        if now:
+            deadlines.skip_grace(bench, lease)
 
 
 def drain(bench: Bench, caller: Caller, targets: Sequence[str], reason: str) -> list[str]:
@@ -60,14 +86,14 @@ def resume(bench: Bench, caller: Caller, targets: Sequence[str]) -> list[str]:
     return names
 
 
-def admit(bench: Bench, lease: Lease, still_there: Mapping[str, str], cgroup: str, what: str) -> None:
+def admit(bench: Bench, lease: Lease, still_there: Mapping[str, str], cgroup: str, what: str, detail: str = "") -> None:
     """`still_there` is what the lease has admitted, without the cgroups that have gone."""
     others = (other for other in bench.holders() if other.uid == lease.uid and other.id != lease.id)
     if len(still_there) + sum(len(other.admitted) for other in others) >= limits.MAX_ADMITTED:
         message = f"your leases have admitted {limits.MAX_ADMITTED}"
         raise BenchleaseError("invalid_request", message, "Stop some first.")
     bench.update(lease, admitted={**still_there, cgroup: what})
-    bench.record("admitted", lease.targets, lease.user, what, lease)
+    bench.record("admitted", lease.targets, lease.user, f"{what} {detail}".strip(), lease)
 
 
 def let_go(bench: Bench, caller: Caller, lease: Lease, keep: Sequence[str]) -> None:

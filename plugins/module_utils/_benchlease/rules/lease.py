@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -13,19 +13,20 @@ class State(Enum):
     QUEUED = "waits for its targets"
     PREPARING = "has its targets, which are guarded; its client has yet to claim them"
     HELD = "is its holder's to use"
-    ENDING = "its processes are being killed"
+    ENDING = "its processes are being stopped"
     CLEANING = "nothing runs in it, and its slice is being removed"
     GONE = "its targets have passed on"
 
 
 NEXT_STATES = {
     State.QUEUED: (State.PREPARING, State.ENDING),
-    State.PREPARING: (State.HELD, State.ENDING),
+    State.PREPARING: (State.HELD, State.QUEUED, State.ENDING),
     State.HELD: (State.ENDING,),
     State.ENDING: (State.CLEANING, State.GONE),
     State.CLEANING: (State.GONE,),
 }
 OVER = (State.ENDING, State.CLEANING)
+AT_ONCE = 0.0  # As the time of a SIGTERM: so long ago that any grace is over.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Run:
     boot: str
     runner: str
     command: str
+    user: str = ""
+    name: str = ""  # By which a client on another machine stops it.
+    is_joined: bool = False  # Then the lease doesn't end with it.
+    is_background: bool = False  # Its command's end has been seen.
+    is_stopping: bool = False  # Although its lease goes on.
+    signalled: float | None = None  # When its processes got SIGTERM.
+
+    @property
+    def place(self) -> str:
+        """Where its processes are: its cgroup, or else only the command."""
+        return self.cgroup if self.cgroup_id else self.command
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,17 @@ class Sandbox:
     name: str
     slice: str
     starter: str  # The boot and the process of the task that last started or replaced it.
+    signalled: float | None = None  # When its processes got SIGTERM.
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the queue needs to know of a request, also to take a turn back."""
+
+    pool: Sequence[str] = field(default_factory=list)  # For a request by tag: the targets that would do.
+    prefer: Sequence[str] = field(default_factory=list)
+    may_wait: bool = False
+    evicts: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,9 @@ class Lease:
     cables: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)  # By boot, and by selector.
     admitted: Mapping[str, str] = field(default_factory=dict)  # By cgroup: what that is.
     runs: tuple[Run, ...] = ()
+    terms: Terms = field(default_factory=Terms)
+    guests: Mapping[str, int] = field(default_factory=dict)  # The uid of each user with whom it is shared.
+    news: Sequence[str] = field(default_factory=list)  # What its holder has yet to be told.
 
     @property
     def is_over(self) -> bool:
@@ -84,6 +110,9 @@ class Lease:
     @property
     def names(self) -> str:
         return ", ".join(self.targets)
+
+    def is_open_to(self, uid: int) -> bool:
+        return uid == self.uid or uid in self.guests.values()
 
     def own_cgroups(self) -> list[str]:
         """Those that exist for it, unlike the admitted ones."""

@@ -44,6 +44,12 @@ def require_holder(caller: Caller, lease: Lease) -> None:
         raise BenchleaseError("not_allowed", f"the lease on {lease.names} belongs to {lease.user}", hint)
 
 
+def require_member(caller: Caller, lease: Lease) -> None:
+    if not lease.is_open_to(caller.uid):
+        hint = f"{lease.user} can let you in with: benchlease share {caller.name}"
+        raise BenchleaseError("not_allowed", f"the lease on {lease.names} belongs to {lease.user}", hint)
+
+
 def objection(bench: Bench, caller: Caller, name: str) -> BenchleaseError | None:
     """Why the caller can't lease a target, even while it is free."""
     users = bench.config["targets"][name]["users"]

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ..durations import as_text, timestamp
 from ..errors import BenchleaseError
 from ..protocol import errors
+from . import deadlines
 from .bench import Bench, Lock
 from .lease import Drain, Event, Lease
+from .targets import describe
 
 if TYPE_CHECKING:
     from ..protocol import replies
+
+
+MOST_NAMED = 10
+
+
+def listed(things: Iterable[object]) -> str:
+    names = sorted(map(str, things))
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
 
 
 def _with_reason(text: str, reason: str | None) -> str:
@@ -23,21 +33,30 @@ def _who(user: str, label: str | None) -> str:
     return f"{user} ({label})" if label else user
 
 
-def summary(bench: Bench, lease: Lease) -> str:
-    """Such as: alice (nightly) for 5m, 55m left: bring-up"""
-    now = bench.clock.now
-    text = f"{_who(lease.user, lease.label)} for {as_text(now - lease.started)}"
+def _joined(bench: Bench, lease: Lease) -> list[str]:
+    return sorted({run.user for run in lease.runs if run.is_joined and deadlines.in_foreground(bench, run)})
+
+
+def _term(bench: Bench, lease: Lease) -> str:
+    now, limit = bench.clock.now, bench.latest_end(lease)
     if lease.is_over:
-        text += ", ending once its processes have stopped"
-    elif lease.sandbox:
-        text += ", until its container is stopped"
-    elif lease.client:
-        text += "" if lease.wants else ", about to start"
-    elif lease.expires is not None and lease.expires > now:
-        text += f", {as_text(lease.expires - now)} left"
-    else:
-        text += ", until its command ends"
-    return _with_reason(text, lease.purpose)
+        left = deadlines.longest_grace_left(bench, lease)
+        return "ending once its processes have stopped" + f", in {as_text(left)} at most" * (left > 0)
+    if lease.client:
+        return "" if lease.wants else "about to start"
+    if lease.token and lease.expires is not None and lease.expires > now:
+        return f"{as_text(lease.expires - now)} left"
+    until = "until its container is stopped" if lease.sandbox else "until its command ends"
+    return f"{until}, {as_text(limit - now)} left at most" if limit < float("inf") else until
+
+
+def summary(bench: Bench, lease: Lease) -> str:
+    """Such as: alice (nightly), taken 5m ago, 55m left, shared with bob: bring-up"""
+    age = f"{'asked' if lease.wants else 'taken'} {as_text(bench.clock.now - lease.started)} ago"
+    parts = [_who(lease.user, lease.label), age, _term(bench, lease)]
+    parts += [f"shared with {' and '.join(lease.guests)}"] if lease.guests else []
+    parts += [f"joined by {' and '.join(joined)}"] if (joined := _joined(bench, lease)) else []
+    return _with_reason(", ".join(filter(None, parts)), lease.purpose)
 
 
 def of_lease(bench: Bench, lease: Lease) -> replies.Lease:
@@ -49,6 +68,10 @@ def of_lease(bench: Bench, lease: Lease) -> replies.Lease:
         "purpose": lease.purpose,
         "started": timestamp(lease.started),
         "expires": timestamp(lease.expires) if lease.expires and not (lease.client or lease.sandbox) else None,
+        "ends_by": timestamp(bench.latest_end(lease)) if bench.config["max_duration"] and not lease.client else None,
+        "state": lease.state.name.lower(),
+        "shared_with": list(lease.guests),
+        "joined": _joined(bench, lease),
         "summary": summary(bench, lease),
     }
 
@@ -67,6 +90,10 @@ def _of_lock(name: str, lock: Lock) -> replies.Lease:
         "purpose": "",
         "started": None,
         "expires": None,
+        "ends_by": None,
+        "state": "held",
+        "shared_with": [],
+        "joined": [],
         "summary": lock_summary(lock),
     }
 
@@ -94,6 +121,7 @@ def of_targets(bench: Bench, names: Sequence[str]) -> list[replies.Target]:
             "state": "leased" if name in held else "drained" if name in bench.drains else "free",
             "lease": held.get(name),
             "drain": _of_drain(bench.drains[name]) if name in bench.drains else None,
+            "cables": [describe(cable.usb) for cable in bench.hardware.cables([name])],
             "nodes": sorted(bench.hardware.nodes(name).values()),
             "absent": bench.hardware.absent(name),
             "tags": target["tags"],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
@@ -12,11 +12,10 @@ from .. import durations
 from ..config.stored import configured
 from ..errors import BenchleaseError
 from ..protocol import limits, requests
-from . import permissions, queue, reports
-from .bench import Bench
-from .lease import Event, Lease, Run, Sandbox, State
+from . import holding, permissions, queue, reports
+from .bench import Bench, Strangers
+from .lease import Event, Lease, Run, Sandbox, State, Terms
 from .permissions import Caller
-from .targets import Node
 
 DEFAULT_TTL = 3600
 
@@ -26,26 +25,25 @@ def _comparable(tag: str) -> str:
     return normalize("NFC", tag).lower()
 
 
-def candidates(bench: Bench, caller: Caller, wish: requests.Wish[Any], open_nodes: Collection[Node] = ()) -> list[str]:
-    """The targets that would meet a wish, best first. `open_nodes` are those that some process has open."""
+def candidates(bench: Bench, caller: Caller, wish: requests.Wish[Any]) -> list[str]:
+    """The targets that could meet a wish. The queue chooses among them."""
     if not wish.tag:
         return configured(bench.config, wish.targets)
-    tags = {name: list(map(_comparable, target["tags"])) for name, target in bench.config["targets"].items()}
-    tagged = [name for name in tags if _comparable(wish.tag) in tags[name]]
+    wanted = {_comparable(tag.strip()) for tag in wish.tag.split(",") if tag.strip()} or {wish.tag}
+    tags = {name: set(map(_comparable, target["tags"])) for name, target in bench.config["targets"].items()}
+    tagged = [name for name in tags if wanted <= tags[name]]
     if len(tagged) < wish.count:
         known = ", ".join(sorted({tag for listed in tags.values() for tag in listed})) or "none"
-        message = (
-            f"this bench has {len(tagged) or 'no'} targets with the tag {wish.tag}, and {wish.count} were asked for"
-        )
+        message = f"this bench has {len(tagged) or 'no'} targets with {_tags(wish)}, and {wish.count} were asked for"
         raise BenchleaseError("unknown_target", message, f"Its tags are: {known}.")
     usable = [name for name in tagged if not permissions.objection(bench, caller, name)]
     if len(usable) < wish.count:
         permissions.require_usable(bench, caller, tagged)
-    # A board that is unplugged is handed out only if there aren't enough others, busy or not.
-    hardware = bench.hardware
-    present = [name for name in usable if not hardware.absent(name)]
-    names = present if len(present) >= wish.count else usable
-    return sorted(names, key=lambda x: (bool(hardware.absent(x)), any(n in open_nodes for n in hardware.guarded(x))))
+    return usable
+
+
+def _tags(wish: requests.Wish[Any]) -> str:
+    return f"the tags {wish.tag}" if "," in wish.tag else f"the tag {wish.tag}"
 
 
 def _draft(bench: Bench, caller: Caller, wish: requests.Wish[Any], names: Sequence[str]) -> Lease:
@@ -68,6 +66,7 @@ def _draft(bench: Bench, caller: Caller, wish: requests.Wish[Any], names: Sequen
         boot=bench.clock.boot,
         started=bench.clock.now,
         clock={bench.clock.boot: bench.clock.boot_time},
+        terms=Terms(list(names) if wish.tag else [], list(getattr(wish, "prefer", ())), wish.wait, wish.evict),
     )
     if not isinstance(wish, requests.Acquire):
         return lease
@@ -79,20 +78,46 @@ def _draft(bench: Bench, caller: Caller, wish: requests.Wish[Any], names: Sequen
     return replace(lease, token=wish.token, ttl=wish.ttl or DEFAULT_TTL)
 
 
-def _consider(bench: Bench, wish: requests.Wish[Any], lease: Lease, may_wait: bool) -> tuple[bool, list[Lease]]:
+def may_evict(bench: Bench, caller: Caller, strangers: Strangers) -> bool:
+    return permissions.is_admin(bench, caller) or strangers.uids == {caller.uid}
+
+
+def in_use(bench: Bench, caller: Caller, strangers: Strangers, message: str) -> BenchleaseError:
+    if strangers.has_system_service:
+        remedy = "A system service opens it again and again, unless an admin gives the target `require_lease: true`."
+    elif may_evict(bench, caller, strangers):
+        remedy = "End that process, or add --evict or --wait."
+    else:
+        remedy = "Add --wait, or ask its user to end it, or an admin to --evict it."
+    return BenchleaseError("device_in_use", message, f"The guard stops only new opens. {remedy}")
+
+
+def wait_for_strangers(bench: Bench, lease: Lease, found: dict[str, Strangers]) -> None:
+    """Put a lease back in its place in the queue, until the strangers at these targets have gone."""
+    bench.strangers.update(found)
+    bench.requeue(bench.update(lease, terms=replace(lease.terms, evicts=False)))
+    bench.record("queued", lease.targets, lease.user, next(iter(found.values())).text, lease)
+
+
+def _consider(
+    bench: Bench, caller: Caller, wish: requests.Wish[Any], lease: Lease, may_wait: bool
+) -> tuple[bool, list[Lease]]:
     """Whether a new lease must wait, and whom it displaces. Raises if it must wait and may not."""
     displaced = bench.in_the_way_of(lease.targets) if wish.preempt else []
     others = [other for other in bench.leases.values() if not displaced or other not in displaced]
     obstacle = queue.obstacles(bench, [*others, lease]).get(lease.id)
     if obstacle and (displaced or not may_wait):
         few = "no target" if wish.count == 1 else f"fewer than {wish.count} targets"
-        message = f"{few} with the tag {wish.tag} can be had: " * bool(wish.tag) + obstacle.text
-        raise BenchleaseError("busy", message, "Add --wait to queue for it. See: benchlease status")
+        message = f"{few} with {_tags(wish)} can be had: " * bool(wish.tag) + obstacle.text
+        if obstacle.strangers:
+            raise in_use(bench, caller, obstacle.strangers, message)
+        hint = queue.way_in(lease, obstacle) or "Add --wait to queue for it. See: benchlease status"
+        raise BenchleaseError("busy", message, hint)
     return bool(obstacle), displaced
 
 
 def consider(bench: Bench, caller: Caller, wish: requests.Wish[Any]) -> None:
-    _consider(bench, wish, _draft(bench, caller, wish, candidates(bench, caller, wish)), may_wait=False)
+    _consider(bench, caller, wish, _draft(bench, caller, wish, candidates(bench, caller, wish)), may_wait=False)
 
 
 def ask(
@@ -100,14 +125,14 @@ def ask(
 ) -> Lease:
     """Put a request for some of `names` in the queue, which grants it as soon as it can."""
     lease = replace(_draft(bench, caller, wish, names), sandbox=sandbox)
-    must_wait, displaced = _consider(bench, wish, lease, wish.wait)
+    must_wait, displaced = _consider(bench, caller, wish, lease, wish.wait)
     if must_wait:
         if sum(other.uid == lease.uid for other in queue.in_turn(bench.leases.values())) >= limits.MAX_WAITING:
             message = f"{lease.user} has {limits.MAX_WAITING} requests waiting"
             raise BenchleaseError("queue_full", message, "Let some end first.")
         bench.record("queued", lease.targets, lease.user, of=lease)
-    for other in displaced:
-        bench.end(other, "preempted", caller.name, wish.purpose)
+    if displaced:
+        holding.preempt(bench, caller, displaced, wish.purpose, wish.now)
     bench.enqueue(lease)
     return lease
 
@@ -132,7 +157,7 @@ def lease_to_enter(bench: Bench, token: str, targets: Sequence[str], ending: Eve
     """
     names = set(map(str.lower, targets))
     if names and ending:
-        was_given_back = ending.event == "released" and ending.actor == ending.user
+        was_given_back = ending.event == "released" and ending.actor == ending.user and not ending.detail
         if was_given_back or names.isdisjoint(map(str.lower, ending.targets)):
             return None
     lease = lease_of_token(bench, token, ending)
@@ -140,13 +165,13 @@ def lease_to_enter(bench: Bench, token: str, targets: Sequence[str], ending: Eve
 
 
 def require_claimable(bench: Bench, caller: Caller, lease: Lease) -> None:
-    """A turn is for the process that waited. A lease that is held takes any command of its holder."""
-    permissions.require_holder(caller, lease)
+    """A turn is for the process that waited. A lease that is held takes any command of its holder and guests."""
+    permissions.require_member(caller, lease)
     is_its_own = lease.client == caller.process if lease.client else not lease.sandbox
     if lease.state is State.QUEUED or not is_its_own:
         raise BenchleaseError("not_allowed", f"lease {lease.id} isn't this process's to enter", "Use: benchlease run")
     permissions.require_guard(bench)
-    if lease.client:
+    if lease.client or lease.uid != caller.uid:
         permissions.require_usable(bench, caller, lease.targets)  # The bench may have changed during the wait.
 
 
@@ -163,9 +188,12 @@ def let_in(bench: Bench, caller: Caller, lease: Lease, run: Run | None) -> None:
         require_room_for_a_run(bench, lease)
     elif not (lease.token or lease.sandbox or lease.runs):
         # A `run` from another machine has no command here yet, so its lease lasts as long as the process that asked.
-        run = Run(0, f"client of {lease.id}", bench.clock.boot, caller.process, caller.process)
+        run = Run(0, f"client of {lease.id}", bench.clock.boot, caller.process, caller.process, caller.name)
     if run:
         bench.update(lease, runs=(*lease.runs, run))
+    if run and run.is_joined:
+        bench.record("joined", lease.targets, caller.name, of=lease)
+        bench.tell_holder(lease, f"{caller.name} has joined the lease on {lease.names}")
     if lease.state is State.PREPARING:
         bench.hold(lease)
 

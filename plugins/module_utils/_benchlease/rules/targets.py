@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..cdi.names import TARGET_KIND
@@ -129,6 +129,23 @@ class Hardware:
         unresolved = [device_id for device_id in target["cdi"] if self.scan.gpus[device_id].error]
         paths = [*target["devices"], *(path for gpu in self._gpus(name) for path in gpu.nodes)]
         return [*cables, *unresolved, *(path for path in paths if path not in self.scan.paths)]
+
+    def lacks(self, name: str) -> list[str]:
+        """What must come before the target can be used. A GPU's nodes that are made at first use needn't."""
+        absent = self.absent(name)
+        return absent and [x for x in absent if not any(gpu.nodes.get(x) for gpu in self._gpus(name))]
+
+    @cached_property
+    def _claimants(self) -> dict[object, set[str]]:
+        found: dict[object, set[str]] = {}
+        for name in self._targets:
+            for claim in self.claims(name):
+                found.setdefault(claim, set()).add(name)
+        return found
+
+    def with_neighbours(self, names: Iterable[str]) -> set[str]:
+        """These targets, and those that share hardware with them."""
+        return {other for name in names for claim in self.claims(name) for other in self._claimants[claim]}
 
     def _claims(self, name: str) -> set[object]:
         """Two targets with a claim in common exclude each other, also while the hardware is unplugged."""

@@ -1,0 +1,84 @@
+"""Requests about one command in a lease: following it while it runs, stopping it, and seeing it off."""
+
+from __future__ import annotations
+
+from ..durations import as_text
+from ..protocol import requests
+from ..rules import deadlines, notices, reports
+from ..rules.lease import Lease, Run
+from .calls import Call
+from .handover import take_news
+
+PACE_SECONDS = 1  # However busy the queue is, a watcher looks at it no more often.
+LONGEST_SLEEP = 86400
+
+
+def _running(call: Call, lease_id: int) -> tuple[Lease, Run] | None:
+    """The command that the caller stands in for, while it runs."""
+    lease = call.bench.leases.get(lease_id)
+    for run in lease.runs if lease else ():
+        if lease and run.runner == call.caller.process and deadlines.in_foreground(call.bench, run):
+            return lease, run
+    return None
+
+
+def _has_news(lease: Lease, run: Run) -> bool:
+    return bool(lease.news) and not run.is_joined
+
+
+async def _until_something_happens(call: Call, before: Lease, seconds: float) -> None:
+    last_id = call.bench.last_id
+
+    def is_urgent() -> bool:
+        running = _running(call, before.id)
+        return not running or running[0].is_over or running[1].is_stopping or _has_news(*running)
+
+    def has_changed() -> bool:
+        return call.bench.last_id != last_id or call.bench.leases.get(before.id) is not before or is_urgent()
+
+    config = call.bench.config
+    await call.keeper.until(is_urgent, min(seconds, PACE_SECONDS))
+    if seconds > PACE_SECONDS:
+        longest = min(seconds - PACE_SECONDS, LONGEST_SLEEP)
+        await call.keeper.until(lambda: has_changed() or call.bench.config is not config, longest)
+
+
+async def watch(call: Call, request: requests.Watch) -> None:
+    told = notices.Told()
+    call.tell("")  # So that the client waits for as long as it takes.
+    while running := _running(call, request.lease):
+        (lease, run), bench = running, call.keeper.current()
+        if lease.is_over or run.is_stopping:
+            if ending := call.keeper.ledger.ending_of(lease.id):
+                call.tell(reports.ending_summary(ending))
+            elif not lease.is_open_to(call.caller.uid):
+                call.tell(f"the lease on {lease.names} is no longer shared with you")
+            if left := deadlines.grace_left(bench, lease, run.signalled):
+                call.tell(f"your command gets SIGTERM, and has {as_text(left)} to stop")
+            return
+        for line in (*told.due(bench, lease), *(take_news(call, lease) if _has_news(lease, run) else ())):
+            call.tell(line)
+        await _until_something_happens(call, lease, told.seconds_to_next(bench, lease))
+
+
+async def stop(call: Call, request: requests.Stop) -> bool:
+    with call.keeper.change() as bench:
+        lease = bench.leases.get(request.lease)
+        runs = [run for run in lease.runs if (run.user, run.name) == (call.caller.name, request.name)] if lease else []
+        if lease and request.name:
+            bench.update_runs(lease, runs, is_stopping=True)
+    return bool(runs)
+
+
+async def finish(call: Call, request: requests.Finish) -> str:
+    if request.lease in call.bench.leases:
+        call.keeper.reconcile()  # The command's end may not have reached the loop yet.
+    # Where an enclosing command of the same lease is being stopped, the end would wait for the caller.
+    if (lease := call.bench.leases.get(request.lease)) and lease.is_over and not call.runs_in(lease):
+        await call.until_gone(lease.id)
+    if not (ending := call.keeper.ledger.ending_of(request.lease)):
+        return ""
+    was_its_own = ending.event == "finished" and not request.join
+    lines = [] if was_its_own else [reports.ending_summary(ending)]
+    stopped = call.keeper.ledger.events_after_ending(request.lease)
+    return "\n".join([*lines, *(f"stopped what was left in the background: {event.detail}" for event in stopped)])
