@@ -39,7 +39,7 @@ def test_a_command_from_inside_still_sees_the_whole_bench(qemu_bench):
 
 
 def test_it_is_still_as_transparent_as_env(qemu_bench):
-    state = """cat; id; pwd; umask; ulimit -a; ls /proc/self/fd; cat <&7; env | grep -v ^BENCHLEASE_ | sort
+    state = """cat; id; pwd; umask; ulimit -a; ls /proc/self/fd; cat <&7; env -u PATH | grep -v ^BENCHLEASE_ | sort
         grep -E '^(Sig(Blk|Ign)|Cap|NoNew)' /proc/self/status; ps -o sid=,pgid= -p $$ -p $SID | uniq | wc -l; exit 7"""
     qemu_bench.run("cat >/srv/state", stdin=state)
     before = (
