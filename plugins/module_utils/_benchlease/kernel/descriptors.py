@@ -7,6 +7,7 @@ import os
 SYS_PIDFD_SEND_SIGNAL = 424
 SYS_PIDFD_OPEN = 434
 SYS_PIDFD_GETFD = 438
+PIDFD_THREAD = os.O_EXCL  # From Linux 6.9.
 MFD_CLOEXEC = 1
 
 
@@ -20,8 +21,8 @@ def memfd_create(name: str) -> int:
     return os.memfd_create(name) if hasattr(os, "memfd_create") else _call("memfd_create", name.encode(), MFD_CLOEXEC)
 
 
-def pidfd_open(pid: int) -> int:
-    return _call("syscall", SYS_PIDFD_OPEN, pid, 0)
+def pidfd_open(pid: int, flags: int = 0) -> int:
+    return _call("syscall", SYS_PIDFD_OPEN, pid, flags)
 
 
 def pidfd_send_signal(pidfd: int, number: int) -> None:

@@ -120,19 +120,3 @@ def other_pids() -> list[int]:
 def cpu_time(pid: int) -> int:
     """Of all its threads, in nanoseconds."""
     return time.clock_gettime_ns(~pid << 3 | CPUCLOCK_SCHED)
-
-
-def open_files(pid: int, starts: tuple[str, ...]) -> list[tuple[int, str, os.stat_result]]:
-    """Number, path and status of each descriptor that a process has on a path that starts so."""
-    found, directory = [], os.open(f"/proc/{pid}/fd", os.O_RDONLY)
-    try:
-        for number in os.listdir(directory):
-            try:
-                # Only stat what is asked for: a file on a dead NFS server would block.
-                if (path := os.readlink(number, dir_fd=directory)).startswith(starts):
-                    found.append((int(number), path, os.stat(number, dir_fd=directory)))
-            except OSError:
-                continue
-    finally:
-        os.close(directory)
-    return found
