@@ -15,7 +15,10 @@ from ..kernel.mappings import Mappings
 from ..rules.targets import PORT, Node
 from . import patience
 
-ANY_PORT = (PORT, 0, 0)  # What a socket has, if it may be TCP: another process that shares it can bind it.
+# Stand-ins among the nodes that a process had.
+ANY_PORT = (PORT, 0, 0)  # It has a socket that may be TCP, which another process that shares it can bind.
+ANY_MAPPING = (-1, 0, 0)  # Its mappings weren't searched.
+TTY_MAJORS = (4, 166, 188)  # ttyS, ttyACM and ttyUSB
 
 
 class Use(NamedTuple):
@@ -29,13 +32,15 @@ _seen: dict[int, tuple[int, set[Node]]] = {}
 
 
 def uses(nodes: set[Node]) -> list[Use]:
-    """A process that hasn't run since the last search has opened nothing, so it is passed over unless it had one of the
+    """Every use of these devices and ports by another process.
+
+    A process that hasn't run since the last search has opened nothing, so it is passed over unless it had one of the
     nodes then. That keeps a hand-over quick among hundreds of waiters.
     """
     if not nodes:
         return []
     search, pids = _Search(nodes), procfs.other_pids()
-    wanted = nodes | {ANY_PORT} if search.ports else nodes
+    wanted = nodes.union([ANY_PORT] if search.ports else [], [ANY_MAPPING] if search.mappable else [])
     for pid in set(_seen).difference(pids):
         _seen.pop(pid, None)
     cpu_times = {}
@@ -55,6 +60,12 @@ def uses(nodes: set[Node]) -> list[Use]:
 
 def _is_usbfs(node: Node) -> bool:
     return node[:2] == (False, usb.USBFS_MAJOR)
+
+
+def _is_mappable(node: Node) -> bool:
+    """Of usbfs only a buffer is mapped, which gives no access to the cable and would outlive an eviction."""
+    kind, major, _ = node
+    return kind != PORT and (bool(kind) or major not in (usb.USBFS_MAJOR, *TTY_MAJORS))
 
 
 def _path(link: str, node: Node) -> str:
@@ -96,6 +107,7 @@ class _Search:
     def __init__(self, nodes: set[Node]) -> None:
         self.nodes = nodes
         self.ports = {port for kind, port, _ in nodes if kind == PORT}
+        self.mappable = set(filter(_is_mappable, nodes))
         self.found: list[Use] = []
         self._had: dict[int, set[Node]] = {}
         self._jobs: dict[patience.Name, Callable[[], None]] = {}
@@ -108,12 +120,19 @@ class _Search:
 
     def look_at(self, pid: int) -> None:
         """Do at once what the process can't hold up, and leave the rest for `finish`."""
-        had = self._had[pid] = set()
+        self._had[pid] = set()
         try:
             its_threads = threads.of(pid)
         except threads.OUT_OF_SIGHT:
             return
-        unlisted = []
+        self._look_at_descriptors(pid, its_threads)
+        if self.mappable:
+            self._jobs[pid, "mappings"] = partial(self._look_at_mappings, pid, its_threads)
+        else:
+            self._had[pid].add(ANY_MAPPING)
+
+    def _look_at_descriptors(self, pid: int, its_threads: list[int]) -> None:
+        had, unlisted = self._had[pid], []
         for thread, number, status in threads.descriptors(its_threads):
             if node := status.node:
                 had.add(node)
@@ -127,7 +146,6 @@ class _Search:
                     self._note_socket(pid, self._listed[status.inode])
                 else:
                     unlisted.append((thread, number))
-        self._jobs[pid, "mappings"] = partial(self._look_at_mappings, pid, its_threads)
         if unlisted:
             self._jobs[pid, "sockets"] = partial(self._look_at_sockets, pid, unlisted)
 
@@ -158,12 +176,10 @@ class _Search:
         try:
             mapped = self._mappings.devices(its_threads)
         except OSError:  # A line is too long for the kernel to print, which mustn't stop every lease.
+            self._had[pid].add(ANY_MAPPING)
             return
-        for node, link in mapped.items():
-            if not _is_usbfs(node):  # That is only a buffer, and it would outlive an eviction.
-                self._had[pid].add(node)
-                if node in self.nodes:
-                    self.found.append(Use(pid, _path(link, node), node))
+        self._had[pid].update(mapped)
+        self.found.extend(Use(pid, _path(mapped[node], node), node) for node in self.mappable.intersection(mapped))
 
     def _look_at_sockets(self, pid: int, descriptors: list[tuple[int, int]]) -> None:
         """One that is only bound, or is in a container's network, shows in no table of the bench's."""

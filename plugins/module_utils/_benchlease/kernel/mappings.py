@@ -12,9 +12,9 @@ from .threads import OUT_OF_SIGHT
 CHUNK_BYTES = 1 << 16
 LONGEST_LINE = 300  # Of what is kept. A user can make a path of any length.
 # A file is its file system, inode and path, since btrfs and overlays repeat inode numbers.
-_FILE = rb" (\w+:\w+ [1-9].{0,200})"
-_FILES = re.compile(rb"\n\S+ .... \w+" + _FILE)
-_MAPPINGS = re.compile(rb"\n(\w+)-(\w+) .... \w+" + _FILE)
+_FILE = rb" .... [^ ]+ ([^ ]+ [1-9].{0,200})"
+_FILES = re.compile(rb"\n[^ ]+" + _FILE)
+_MAPPINGS = re.compile(rb"\n(\w+)-(\w+)" + _FILE)
 
 
 def _chunks(thread: int) -> Iterator[bytes]:
