@@ -12,10 +12,12 @@ from .timing import Comparison, medians_on
 LABGRID = "/opt/labgrid/bin/labgrid"
 CLIENT = f"{LABGRID}-client -p kv260"
 TAKE, GIVE_BACK = "benchlease acquire kv260 --token-file token", "benchlease release --token-file token"
+# The first release's command has no --force.
+FREE = "sh -c 'benchlease release kv260 --force || benchlease release kv260'"
 # Each with what comes before it.
 VERBS = {
-    "run -- true": (GIVE_BACK, "benchlease run kv260 -- true"),
-    "acquire": (GIVE_BACK, TAKE),
+    "run -- true": (FREE, "benchlease run kv260 -- true"),
+    "acquire": (FREE, TAKE),
     "renew": (":", "benchlease renew --token-file token"),
     "env": (":", "benchlease env kv260"),
     "release": (TAKE, GIVE_BACK),

@@ -98,6 +98,8 @@ def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_u
         evict = f"mount --bind /bin/true /bin/udevadm; {evict}; umount /bin/udevadm"  # Or the keeper waits for it.
         without_udev = f"udevadm control --stop-exec-queue; {evict}; udevadm control --start-exec-queue; udevadm settle"
         new, spec = qemu_bench.run(without_udev).stdout.splitlines()
+    shown = qemu_bench.run("benchlease confine status").stdout
+    assert ("LAB0001 (cable1): not held" in shown, "LAB0002 (cable2): held by root, taken" in shown) == (True, True)
     qemu_bench.run("benchlease release cable2 --force")
     assert (f'"{old}"' in spec, f'"{new}"' in spec) == (False, True)
 

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from lab import playbooks
 from lab.fleet import Fleet
 from lab.host import COMMAND, wait_until
-from lab.probes import EPERM, OPENS, Shell, open_command, try_open
+from lab.probes import EPERM, OPENS, Shell, open_command, shell, try_open
 from tests.leases import BOARD, lease_of, status, waiter
 
 MARKUP = """<script>alert(1)</script><img src=x>"'&amp; {{ 7 * 7 }} \\ é"""
@@ -52,9 +52,10 @@ def benchlease(fleet, *words, stdin="", **variables):
 
 
 @contextmanager
-def started(fleet, *words):
+def started(fleet, *words, **variables):
     command = [*COMMAND, *words]
-    with subprocess.Popen(command, env=environment(fleet), stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as process:
+    streams = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True}
+    with subprocess.Popen(command, env=environment(fleet, **variables), process_group=0, **streams) as process:
         try:
             yield process
         finally:
@@ -130,6 +131,34 @@ def test_a_cancelled_job_frees_its_bench(fleet, ending):
         wait_until(lambda: try_open(bench, BOARD, "bob") == OPENS, "the board to be free")
 
 
+@pytest.mark.parametrize("has_token", [False, True], ids=["its own lease", "a token's lease"])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
+def test_a_signalled_job_has_its_grace_on_the_bench(fleet, ending, has_token):
+    token = benchlease(fleet, "acquire", "kv260").stdout.strip() if has_token else ""
+    script = "trap 'sleep 0.3; echo saved; exit 3' TERM; echo running; sleep 1h & wait"
+    with started(fleet, "run", "kv260", "--", "sh", "-c", script, BENCHLEASE_TOKEN=token) as job:
+        job.stdout.readline()
+        os.killpg(job.pid, ending)  # As a terminal or a CI runner does, so ssh gets it too.
+        assert (job.stdout.read(), job.wait()) == ("saved\n", 3)
+    assert len(holders(fleet)) == has_token
+
+
+def test_join_finds_the_bench_that_has_the_lease(fleet):
+    fleet.benches[1].run("benchlease acquire kv260 --token-file t && benchlease share alice --token-file t", "bob")
+    done = benchlease(fleet, "run", "--join", "kv260", "--", "sh", "-c", f"hostname; {open_command(BOARD)}")
+    assert done.stdout.split() == [fleet.hosts[1], OPENS]
+
+
+def test_a_waiter_keeps_its_place_on_a_bench_where_a_stranger_is_in_the_way(fleet):
+    bench = fleet.benches[1]
+    with shell(bench, "carol") as stranger:
+        stranger.ask(f"exec 3<{BOARD}; echo")
+        with started(fleet, "run", "kv260", "--wait", "--host", bench.name, "--", "hostname") as job:
+            assert "carol) has /dev/lab/kv260 open" in job.stderr.readline()
+            stranger.ask("exec 3<&-; echo")
+            assert (job.stdout.read().strip(), job.wait()) == (bench.name, 0)
+
+
 def test_a_waiter_queues_everywhere_and_takes_the_first_turn_only(fleet):
     for bench in fleet.benches:
         bench.run("benchlease acquire kv260", "bob")
@@ -183,7 +212,7 @@ def test_other_verbs_are_for_one_bench(fleet):
     assert "is for one bench" in benchlease(fleet, "release", "kv260").stderr
     assert "was refused to cat" in benchlease(fleet, "why", "kv260", "--host", bench.name).stdout
     assert "not_allowed" in benchlease(fleet, "drain", "kv260", "--host", bench.name).stderr
-    assert "released kv260" in benchlease(fleet, "release", "kv260", "--host", bench.name).stderr
+    assert "released kv260" in benchlease(fleet, "release", "kv260", "--force", "--host", bench.name).stderr
     assert json.loads(benchlease(fleet, "log", "--host", bench.name, "--json").stdout)["log"][-1]["event"] == "released"
     for host in ("-oProxyCommand=x", "a;b", " "):
         assert benchlease(fleet, "status", f"--host={host}").returncode == 2

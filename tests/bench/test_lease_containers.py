@@ -169,9 +169,7 @@ def test_a_container_is_admitted_only_by_one_who_controls_it(bench):
     bench.run("benchlease admit kv260 --force --container ci", "alice")
     assert bench.run(inside, stdin=open_command("/dev/full")).stdout.strip() == OPENS
 
-    bench.run(
-        "gpasswd -d alice docker; gpasswd -d bob docker; benchlease release kv260 --force; benchlease acquire kv260"
-    )
+    bench.run("gpasswd -d alice docker; gpasswd -d bob docker; benchlease release kv260; benchlease acquire kv260")
     assert bench.run(inside, stdin=open_command("/dev/full")).stdout.strip() == EPERM
     bench.run("docker rm -f ci")
 

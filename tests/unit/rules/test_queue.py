@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils._benchlease.protocol import limits
-from plugins.module_utils._benchlease.rules import holding, taking
-from plugins.module_utils._benchlease.rules.bench import Strangers, queue, taking
+from plugins.module_utils._benchlease.rules import holding, queue, taking
+from plugins.module_utils._benchlease.rules.bench import Strangers
 from plugins.module_utils._benchlease.rules.lease import State
 from plugins.module_utils._benchlease.rules.permissions import Caller
 from tests import model
