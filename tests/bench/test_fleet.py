@@ -53,7 +53,7 @@ def benchlease(fleet, *words, stdin="", **variables):
 
 @contextmanager
 def started(fleet, *words, **variables):
-    command = [*COMMAND, *words]
+    command = ["env", "--default-signal", *COMMAND, *words]  # Tests that run in the background ignore SIGINT.
     streams = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True}
     with subprocess.Popen(command, env=environment(fleet, **variables), process_group=0, **streams) as process:
         try:

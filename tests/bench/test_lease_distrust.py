@@ -4,7 +4,7 @@ import pytest
 
 from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
-from tests.leases import BOARD, OTHER_BOARD, RUN, failure, lease_of, status, waiter
+from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status, waiter
 
 DELEGATED = "systemd-run -q --user --scope -p Delegate=yes"
 # Goes down into new cgroups until their path has so many bytes, and then runs a command.
@@ -84,8 +84,9 @@ def test_a_lease_ends_though_it_has_cgroups_with_long_paths(bench):
 
 
 def test_a_lease_that_cannot_be_ended_stays_guarded_and_holds_up_no_other(bench):
-    with shell(bench, "alice", RUN) as lease:
-        directory = "/sys/fs/cgroup" + lease.ask("sleep 600 >&- 2>&- & sed -n 's/^0:://p' /proc/self/cgroup")
+    with configured(bench, grace=0), shell(bench, "alice", RUN) as lease:
+        stubborn = "trap '' TERM; sleep 600 >&- 2>&- &"
+        directory = "/sys/fs/cgroup" + lease.ask(f"{stubborn} sed -n 's/^0:://p' /proc/self/cgroup")
         bench.run(f"mount --bind -o ro {directory} {directory}")
     others_are_served(bench)
     assert "Read-only file system" in failure(bench, "benchlease release kv260 --force")[1]

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 def _say_conflicts(reply: replies.Conflicts) -> None:
     rows = [
-        [x["target"], x["path"], x["pid"], x["process"], x["user"], "yes" if x["in_lease"] else "no", x["unit"]]
+        [x["target"], x["path"], x["pid"], x["process"], x["user"], x["unit"], "yes" if x["in_lease"] else "no"]
         for x in reply["conflicts"]
     ]
     if rows:
-        output.table(("TARGET", "PATH", "PID", "PROCESS", "USER", "IN LEASE", "UNIT"), rows)
+        output.table(("TARGET", "PATH", "PID", "PROCESS", "USER", "UNIT", "IN LEASE"), rows)
     else:
         output.note("no process has these devices open")
 
