@@ -97,6 +97,17 @@ def test_a_lease_with_nothing_left_in_it_ends_at_once_and_background_jobs_are_na
         assert (lease_of(bench), "stopped" in bench.run(f"{RUN} true", "alice").stderr) == (None, False)
 
 
+def test_a_signal_ends_the_wait_for_a_stubborn_job_with_the_commands_status(bench):
+    with (
+        configured(bench, grace="1h"),
+        running(bench, "trap '' TERM; sleep 1h >&- 2>&- & echo running; echo $PPID; exit 7") as holder,
+    ):
+        assert hears(holder, "left to stop")
+        bench.run(f"kill {holder.stdout.readline()}")
+        assert (holder.wait(), try_open(bench, BOARD, "bob")) == (7, EPERM)
+        bench.run("benchlease preempt kv260 --now")
+
+
 def test_a_shell_is_hung_up_on_only_after_its_job_has_saved_its_work(bench):
     ours, theirs = pty.openpty()
     ssh, *rest = bench.ssh_command("rm -f work; SHELL=/bin/bash benchlease shell kv260", "alice")
@@ -135,3 +146,5 @@ def test_a_second_release_succeeds_and_leaves_the_next_holder_alone(bench):
         code, said = failure(bench, f"benchlease release {words} --token-file t")
         assert (code, "nothing to release: the lease on kv260 was released by alice" in said) == (0, True)
     assert lease_of(bench)["state"] == "held"
+    bench.run("benchlease run --join -- sh -c 'trap : TERM; benchlease release kv260 --token-file t; true'", "alice")
+    assert lease_of(bench) is None

@@ -86,6 +86,11 @@ def test_waiters_keep_their_places_behind_a_stranger_and_go_on_when_it_closes(be
     assert [by for event, by, _ in events(bench, 4) if event == "leased"] == ["alice", "bob"]
 
 
+@pytest.mark.parametrize("words", ["acquire kv260 --wait", "run kv260 --wait -- true"])
+def test_a_waiter_is_no_stranger_to_itself(bench, words):
+    assert "holding kv260" in bench.run(f"exec benchlease {words} <{BOARD}", "alice").stderr
+
+
 def test_a_system_service_in_the_way_is_named_with_its_unit_and_the_cure(bench):
     bench.run(f"systemd-run --unit modems -p Type=exec -p StandardInput=file:{BOARD} sleep 1h")
     try:

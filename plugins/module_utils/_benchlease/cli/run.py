@@ -78,14 +78,19 @@ def _run(options: Namespace, keeper: Connection) -> None:
     output.note_receipt(receipt)
     notices = Notices(keeper, lease_id := receipt["lease"]["id"] or 0)
     status = runner.run(child, environment.for_command(receipt["env"]), notices.start)
+    status = 128 - status if options.entering and status < 0 else status  # ssh would make 255 of a signal.
+
+    def tell_of_wait(line: str) -> None:
+        runner.exit_on_a_signal(status)
+        notices.show(f"waiting: {line}")
+
     try:
         if notices.wait():
-            finish = requests.Finish(lease=lease_id, join=options.join)
-            for line in keeper.ask(finish, tell=notices.show).splitlines():
+            for line in keeper.ask(requests.Finish(lease=lease_id, join=options.join), tell=tell_of_wait).splitlines():
                 notices.show(line)
     except (BenchleaseError, OSError):  # The keeper ends the lease anyway, and the command's status is what counts.
         pass
-    runner.exit_as(128 - status if options.entering and status < 0 else status)  # ssh would make 255 of a signal.
+    runner.exit_as(status)
 
 
 ACTIONS: Actions = {"run": _run, "shell": _run}

@@ -105,6 +105,14 @@ def _pass_on(number: int, origin: int, pid: int) -> None:
         pass
 
 
+def exit_on_a_signal(status: int) -> None:
+    """After the command's end: let the user cut short the wait for what it has left behind."""
+    for number in ENDERS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: exit_as(status))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDERS)
+
+
 def exit_as(status: int) -> NoReturn:
     """As the command did, also by a signal, so that a shell loop stops on Ctrl-C."""
     if (number := -status) > 0:

@@ -202,7 +202,7 @@ def _child_of_caller(call: Call, pid: int) -> str:
 
 async def _clear_devices(call: Call, lease: Lease, command: str | None, evict: bool) -> list[str]:
     """The targets are guarded already, so no open falls between the guard and this search. Returns who was evicted."""
-    own = (call.caller.process, command) if command else ()  # The shell may have redirected these to the device.
+    own = (call.caller.process, command)  # The shell may have redirected these to the device.
     evicted: list[str] = []
     for rounds_left in range(EVICTION_ROUNDS, -1, -1) if lease.client else ():
         found = [opener for opener in await call.openers(lease.targets) if opener.process not in own]

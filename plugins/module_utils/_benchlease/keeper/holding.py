@@ -102,8 +102,9 @@ async def release(call: Call, request: requests.Release) -> replies.Released:
     """Releasing again is no error, and leaves the next holder alone."""
     names = configured(call.bench.config, request.targets)
     ending = call.keeper.ledger.ending_of(token=request.token) if request.token else None
-    if ending and (request.force or not set(names) <= set(ending.targets)) and names:
-        ending = None
+    if ending and names:
+        means_another = request.force or any(map(call.is_inside, call.bench.holders_of(names)))
+        ending = None if means_another or not set(names) <= set(ending.targets) else ending
     if ending:
         leases = [lease for lease in call.bench.holders() if lease.token == request.token]
     else:

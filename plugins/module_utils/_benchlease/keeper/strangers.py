@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 
-from ..errors import BenchleaseError
 from ..hardware import openers
 from ..rules import queue, reports
 from ..rules.bench import Bench, Strangers
@@ -63,7 +62,7 @@ class Lookout:
         bench = self._keeper.bench
         pooled = {name for x in queue.in_turn(bench.leases.values()) if x.terms.pool for name in bench.targets_of(x)}
         if is_due := bool(bench.strangers) or any(map(bench.hardware.lacks, pooled)):
-            with suppress(BenchleaseError, OSError):  # The next look may do better.
+            with suppress(Exception):  # The next look may do better.
                 await look_for(bench, bench.strangers, lambda names: in_thread(openers.find, bench.hardware, names))
                 await self._keeper.rescan()
         self._task = None

@@ -58,7 +58,9 @@ def release(bench: Bench, caller: Caller, lease: Lease, request: requests.Releas
     """An admin needs no force for another user's lease, since the history names the admin."""
     if lease.uid != caller.uid and permissions.is_admin(bench, caller):
         bench.end(lease, "released", caller.name)
-    elif not lease.is_over:
+    elif lease.is_over:
+        permissions.require_holder(caller, lease)
+    else:
         bench.end(lease, "released", caller.name, take_control(bench, caller, lease, request, is_inside))
 
 
