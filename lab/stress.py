@@ -16,8 +16,6 @@ from . import LabError, new_bench, progress
 from .releases import this_release
 
 Seen = dict[str, Any]
-# All that a client may be told: a rogue had a free device open.
-EXPECTED_ERROR = "can't be leased: python3"
 DENIED = 99
 
 
@@ -42,7 +40,7 @@ def faults(seen: Seen) -> Iterator[str]:
         yield from _intrusions(target, held, seen["rogues"])
         yield from _overtakings(target, held)
     for request in seen["requests"]:
-        if request["status"] == DENIED or ("error" in request and EXPECTED_ERROR not in request["error"]):
+        if request["status"] == DENIED or "error" in request:
             yield f"a client was let down: {request}"
     if not all(rogue["opens"] and rogue["denials"] for rogue in seen["rogues"]):
         yield "a rogue was never denied, or couldn't open even a free device"

@@ -21,10 +21,12 @@ TARGETS = ("t0", "t1", "t2", "t3")
 SECONDS_BETWEEN_KILLS = 0.4
 
 # It prints the time while it has its devices open. With an argument, so does a daemon that only the lease's end stops.
+# A `polite` one goes on for a moment after SIGTERM, and a `stubborn` one until it is killed.
 HOLDER = """
 for name in $BENCHLEASE_TARGETS; do exec {device}<>/dev/lab/$name || exit 99; done
 stamp() { echo "$EPOCHREALTIME $BENCHLEASE_TARGETS"; read -t 0.005 -u $device; }
-[ -z "$1" ] || { trap '' HUP TERM; while :; do stamp; done & }
+[ "$1" != stubborn ] || { trap '' HUP TERM; while :; do stamp; done & }
+[ "$1" != polite ] || (trap 'stamp; stamp; exit' TERM; while :; do stamp; done) &
 stamp; stamp; stamp; exit 0
 """
 ROGUE = """
@@ -72,7 +74,7 @@ def follow(process: subprocess.Popen[str], request: dict[str, Any]) -> str:
 def lease(user: str, dice: random.Random) -> dict[str, Any]:
     named = dice.sample(TARGETS, dice.choice([0, 1, 1, 1, 1, 2]))
     wish = [*(named or ["--tag", "any"]), "--timeout", "5m"]
-    holder = ["--", "bash", "-c", HOLDER, "holder", dice.choice(["", "", "", "daemon"])]
+    holder = ["--", "bash", "-c", HOLDER, "holder", *dice.choices(["", "polite", "stubborn"], [75, 23, 2])]
     request: dict[str, Any] = {"user": user, "named": named, "asked": time.time()}
     if dice.random() < 0.85:
         running.add(process := start(user, "benchlease", "run", *wish, *holder))
@@ -144,7 +146,7 @@ def main() -> None:
         os.symlink(os.ttyname(device), f"/dev/lab/{name}")
         os.close(device)
     targets = {name: {"devices": [f"/dev/lab/{name}"], "tags": ["any"]} for name in TARGETS}
-    Path("/run/stress.json").write_text(json.dumps({"users": USERS, "targets": targets}))
+    Path("/run/stress.json").write_text(json.dumps({"users": USERS, "targets": targets, "grace": "1s"}))
     subprocess.run(["/srv/bin/benchlease", "confine", "install", "--config", "/run/stress.json"], stdout=2, check=True)
 
     rogues = [start(user, "python3", "-c", ROGUE, *TARGETS) for user in ("root", "alice")]

@@ -127,6 +127,13 @@ def test_who_can_get_past_a_stranger_does(evicts):
     assert [bench.state_of(blocked), bench.state_of(passing)] == [State.QUEUED, State.PREPARING]
 
 
+def test_who_waits_for_a_stranger_keeps_the_place_at_other_targets_too():
+    bench = FakeBench()
+    both = bench.ask("alice", "kv260", "arty", wait=True)
+    taking.wait_for_strangers(bench, bench.leases[both], {"kv260": minicom()})
+    assert "arty is reserved for alice" in refusal(bench.ask, "bob", "arty")
+
+
 def test_the_hint_for_a_system_service_names_require_lease():
     bench = FakeBench()
     found = (minicom(has_system_service=True), minicom())

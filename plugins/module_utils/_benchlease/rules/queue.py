@@ -57,9 +57,10 @@ class _Claims:
         return why._replace(text=f"{subject} {why.text}")
 
     def reservable(self, waiter: Lease) -> list[str]:
-        """What it keeps from those behind it. One that waits for more than leases to end would do so for nothing."""
-        usable = [x for x in waiter.targets if self._drained.isdisjoint(self._of(x)) and not self._flaw(waiter, x)]
-        return usable if len(usable) >= waiter.wants else []
+        """What it keeps from those behind it. One that waits out a drain or a replug would do so for nothing."""
+        flaws = {name: self._flaw(waiter, name) for name in waiter.targets if self._drained.isdisjoint(self._of(name))}
+        coming = sum(not flaw or bool(flaw.strangers) for flaw in flaws.values())
+        return [name for name, flaw in flaws.items() if not flaw] if coming >= waiter.wants else []
 
     def choose(self, waiter: Lease) -> list[str]:
         """The free targets that a waiter would get. Two names for one board don't make two boards."""
