@@ -70,6 +70,7 @@ def test_a_target_that_resolves_to_no_node_is_an_error(bench, gpus):
 
 
 def test_two_sandboxes_share_out_two_gpus_by_tag(bench, gpus):
+    bench.run("benchlease run gpu1 -- true")  # So gpu0 has rested longer.
     assert [leasing(bench, name)["leases"][0]["targets"] for name in ("one", "two")] == [["gpu0"], ["gpu1"]]
     assert log_of(bench, "one", 2) == log_of(bench, "two", 2) == [OPENS, OPENS]
     assert [try_open(bench, path, "root") for path in (BOARD, OTHER_BOARD, CONTROL)] == [EPERM, EPERM, OPENS]
@@ -134,7 +135,7 @@ def test_a_replacement_changes_the_lease_only_if_it_works(bench, gpus):
     assert (list(held(bench)), log_of(bench, "box", 2)) == (["gpu1"], [OPENS] * 2)
     bench.run("flock -w 5 /run/lock/benchlease/gpu0.lock true")
     bench.run("benchlease preempt gpu1")
-    assert bench.run("docker wait box").stdout == "137\n"
+    assert bench.run("docker wait box").stdout == "143\n"  # It had its SIGTERM.
     sandbox(bench, state="absent")
 
 

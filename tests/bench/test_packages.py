@@ -12,7 +12,7 @@ import pytest
 
 from lab import playbooks
 from lab.host import CHECKOUT, run, wait_until
-from lab.probes import EACCES, EPERM, OPENS, open_command, rogue_loop, shell, try_open
+from lab.probes import EACCES, EPERM, OPENS, Shell, open_command, rogue_loop, shell, try_open
 from lab.releases import FIRST_RELEASE
 from plugins.module_utils._benchlease.version import VERSION
 from tests.leases import BOARD, OTHER_BOARD, RUN, SITE
@@ -172,10 +172,11 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
         wait_until(lambda: bare_bench.run(free, check=False).stdout == "", "the keeper to have the flocks")
         assert lease.process.communicate("exit 7")[1].count("\n") == 1
         assert lease.process.returncode == 7
-    as_first_asks = bare_bench.run("benchlease --agent 1", "bob", stdin='status {"verb": "status"}\n').stdout
-    assert (as_first_asks.startswith('\nbenchlease-reply {"error"'), "Upgrade this command" in as_first_asks) == (
-        True,
-    ) * 2
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(bare_bench.ssh_command("benchlease --agent 1", "bob"), **streams) as agent:
+        assert Shell(agent).ask('status {"verb": "status"}') == ""  # As the first release asks.
+        answer = agent.stdout.readline()
+    assert (answer.startswith('benchlease-reply {"error"'), "Upgrade this command" in answer) == (True, True)
     assert try_open(bare_bench, BOARD, "bob") == OPENS
     assert bare_bench.run("benchlease --version; ls /etc/sudoers.d").stdout.split() == [
         "benchlease",

@@ -193,6 +193,15 @@ def test_the_volume_that_docker_rm_leaves_is_cleared(bench):
     assert inventory(bench) == before
 
 
+def test_a_scaffold_that_could_not_be_removed_goes_with_the_sandboxs_next_task(bench, fail_once):
+    fail_once(*["DELETE .*/containers/[0-9a-f]{64}"] * 9)
+    assert "code" not in sandbox(bench, command=IDLE, **FAULTY)
+    fail_once()
+    assert bench.run("docker ps -aqf name=scaffold").stdout
+    sandbox(bench, state="absent")
+    assert not bench.run("docker ps -aqf name=scaffold").stdout
+
+
 def test_what_a_killed_replacement_left_is_cleared(bench):
     old = sandbox(bench, command=IDLE)["container"]["Id"]
     sandbox(bench, name="box.benchlease-new", command=IDLE)

@@ -40,7 +40,7 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
         config["HostConfig"]["Binds"] = [f"{entry['source']}:{entry['path']}:ro" for entry in spec_dirs]
 
     with Undo() as undo:
-        with volumes.runtime_provided(client, config["Image"]) as (volume, directory):
+        with volumes.runtime_provided(client, config["Image"], request.name) as (volume, directory):
             config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}")
             config["HostConfig"]["Mounts"] += [
                 volumes.supervisors_mount(request.name),
@@ -70,7 +70,7 @@ def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
 
 def _explain_refusal(client: Any, request: Request, refusal: str) -> None:
     """Raises the real reason, if it lies in the specs. The supervisor, started without the devices, can tell."""
-    throwaway = create(client, request, volumes.scaffold_name(), only_resolve=True)
+    throwaway = create(client, request, volumes.scaffold_name(request.name), only_resolve=True)
     with volumes.discarded_after(client, throwaway.id):
         client.start(throwaway.id)
         specs = await_verdict(client, throwaway)["specs"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import time
@@ -45,9 +46,13 @@ def unguessable_path() -> str:
     return f"/.benchlease-{os.urandom(8).hex()}"
 
 
-def scaffold_name() -> str:
+def _scaffold_prefix(sandbox: str) -> str:
+    return SCAFFOLD + hashlib.sha256(sandbox.encode()).hexdigest()[:16]
+
+
+def scaffold_name(sandbox: str) -> str:
     """For a container that lasts only a moment."""
-    return SCAFFOLD + os.urandom(16).hex()
+    return _scaffold_prefix(sandbox) + os.urandom(8).hex()
 
 
 def discard(client: Any, container: str) -> None:
@@ -64,7 +69,7 @@ def discarded_after(client: Any, scaffold: str) -> Iterator[None]:
 
 
 @contextmanager
-def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
+def runtime_provided(client: Any, image_id: str, sandbox: str) -> Iterator[tuple[str, str]]:
     """A volume with the runtime, and the runtime's directory in it. Nobody can prune it while the block runs."""
     from .runtime import Runtime  # An unchanged task needn't wait for its imports.
 
@@ -73,7 +78,7 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
     # The archive API needs a container, though not one that runs.
     host = {"Mounts": [runtime_mount(volume, path, read_only=False)], "NetworkMode": "none"}
     config = {"Image": image_id, "Entrypoint": [path], "HostConfig": host}
-    carrier = client.create_container_from_config(config, scaffold_name())["Id"]
+    carrier = client.create_container_from_config(config, scaffold_name(sandbox))["Id"]
     with discarded_after(client, carrier):
         directory = transfer.download(client, carrier, f"{path}/{CURRENT}").decode(errors="replace")
         if not re.fullmatch(f"{PRIVATE}/[0-9a-f]{{32}}", directory):
@@ -86,10 +91,11 @@ def runtime_provided(client: Any, image_id: str) -> Iterator[tuple[str, str]]:
 
 
 def prune(client: Any, sandbox: str, keep: str | None = None) -> None:
-    """Also the scaffolds of a task that was killed, since they hold volumes."""
+    """Also the scaffolds of a task that was killed, since they hold volumes. Another sandbox's may be in use."""
     for found in client.containers(all=True, filters={"name": SCAFFOLD}):
         is_scaffold = any(re.fullmatch(f"/{SCAFFOLD}[0-9a-f]{{32}}", name) for name in found["Names"])
-        if is_scaffold and found["Created"] < time.time() - SCAFFOLD_SECONDS:
+        is_own = any(name.startswith(f"/{_scaffold_prefix(sandbox)}") for name in found["Names"])
+        if is_scaffold and (is_own or found["Created"] < time.time() - SCAFFOLD_SECONDS):
             with suppress(APIError):
                 discard(client, found["Id"])
     for volume in client.volumes(filters={"dangling": "true"})["Volumes"] or ():
