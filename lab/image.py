@@ -17,8 +17,19 @@ FOR_LEASES = (
     *("python3", "python3-apt", "python3-yaml", "python3-jmespath", "openocd", "usbutils"),
 )
 FOR_CONTAINERS = ("python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun")
+FOR_BOARDS = ("gdb-multiarch", "dosfstools", "uhubctl")
 PACKAGES = {
-    CURRENT: (*FOR_LEASES, *FOR_CONTAINERS, "openfpgaloader", "git", "python3-venv", "tmux", "screen", "cron"),
+    CURRENT: (
+        *FOR_LEASES,
+        *FOR_CONTAINERS,
+        "openfpgaloader",
+        "git",
+        "python3-venv",
+        "tmux",
+        "screen",
+        "cron",
+        *FOR_BOARDS,
+    ),
     OLD: tuple(name for name in FOR_LEASES if name != "hyperfine"),
 }
 OVERLAY = LAB_SOURCE / "rootfs"

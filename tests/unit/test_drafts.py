@@ -1,5 +1,7 @@
 """Drafting targets from what is plugged in."""
 
+import yaml
+
 from plugins.module_utils._benchlease.config.settings import checked_config
 from plugins.module_utils._benchlease.install import cables, suggestions
 from plugins.module_utils._benchlease.kernel import usb
@@ -32,3 +34,12 @@ def test_a_draft_has_each_gpu_once():
         "gpu0-2": ["nvidia.com/gpu=0"],
         "gpu1": ["nvidia.com/gpu=1"],
     }
+
+
+def test_a_draft_keeps_each_setting_of_the_benchs_targets(monkeypatch):
+    plug(monkeypatch)
+    hooked = {"before_lease": "on", "after_lease": ["off"], "hook_timeout": "90s", "env": {"A": ""}, "grace": "2m"}
+    given = {"a": {"holds": "a", "grace": 0, "private_ports": []}, "b": {"holds": "b", "private_ports": 1, **hooked}}
+    targets = checked_config({"targets": given})["targets"]
+    draft = yaml.safe_load("\n".join(cables.as_yaml(cables.survey(targets)["targets"])))
+    assert checked_config(draft)["targets"] == targets

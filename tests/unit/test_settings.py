@@ -19,6 +19,7 @@ def test_single_values_and_stray_spaces_are_taken():
     given = {"kv260": {"usb": {"serial": " 0123 "}, "devices": "/dev//ttyUSB9", "tags": None}}
     expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
     expected |= {"users": [], "require_lease": False, "cdi": [], "ports": [], "grace": None}
+    expected |= {"private_ports": None, "before_lease": [], "after_lease": [], "hook_timeout": 120, "env": {}}
     assert config(given)["targets"] == {"kv260": expected}
 
 
@@ -129,3 +130,31 @@ def test_a_grace_can_be_nothing_and_reads_back_as_it_was_given(given, seconds):
 def test_a_grace_needs_a_unit(given):
     with pytest.raises(BenchleaseError, match=r"grace: .* with a unit"):
         settings.checked_config({"grace": given})
+
+
+def test_hooks_are_scripts_or_lists_of_words():
+    given = {"holds": "a", "before_lease": "power on\r\nsleep 1\r\n", "after_lease": ["power", " off ", ""]}
+    target = config({"a": given})["targets"]["a"]
+    assert (target["before_lease"], target["after_lease"]) == (
+        ["/bin/sh", "-c", "power on\nsleep 1"],
+        given["after_lease"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"before_lease": ["uhubctl", "-a", False]}, "YAML read this as False"),
+        ({"before_lease": ["uhubctl -a cycle"]}, "isn't a program"),
+        ({"after_lease": {"run": "x"}}, "after_lease"),
+        ({"hook_timeout": 30}, "with a unit"),
+        ({"env": {"PIN": 83}}, "env.PIN: YAML read this as 83"),
+        ({"env": {"A;reboot": "x"}}, "isn't valid"),
+        ({"env": {"BENCHLEASE_TTY": "x"}}, "isn't valid"),
+        ({"env": ["A=1"]}, "names with values"),
+        ({"private_ports": False}, "private_ports"),
+    ],
+)
+def test_a_hook_or_a_variable_that_could_be_misread_is_refused(given, cause):
+    with pytest.raises(BenchleaseError, match=cause):
+        config({"a": {"holds": "a", **given}})

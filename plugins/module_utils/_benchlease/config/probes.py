@@ -23,6 +23,14 @@ WITH_FIRMWARE = {
     **dict.fromkeys(("03fd:0007", "03fd:0009", "03fd:000d", "03fd:000f", "03fd:0013", "03fd:0015"), "03fd:0008"),
     "09fb:6810": "09fb:6010",
 }
+# Where debug servers listen unless they are told otherwise. None of them asks who connects.
+DEBUGGER_PORTS = (
+    1309,  # jtagd
+    *(2331, 2332, 2333, 19020, 19021),  # J-Link
+    *(*range(3000, 3006), 3042, 3121),  # hw_server
+    *(*range(3333, 3341), 4444, 6666),  # openocd, with eight cores, and pyOCD
+    4242,  # st-util
+)
 
 
 def name_of(usb_id: str, product: str) -> str | None:

@@ -59,7 +59,7 @@ def checked_config(given: dict[str, Any], bench: Places | None = None) -> Config
         "attach_cgroup": _cgroup(options["attach_cgroup"]),
         "exempt_units": _services("exempt_units", options["exempt_units"]),
         "admittable_units": _services("admittable_units", options["admittable_units"]),
-        "max_duration": _max_duration(options["max_duration"]),
+        "max_duration": values.duration("max_duration", options["max_duration"], "Leave it out for no limit."),
         "grace": stored.DEFAULT_GRACE if grace is None else grace,
         "targets": target_settings.checked_targets(options["targets"]),
     }
@@ -99,10 +99,3 @@ def _cgroup(value: object) -> str:
     if path != "/" and not os.path.isdir(root + path):
         raise invalid("attach_cgroup", f"there is no cgroup {root}{path}", "Give one that systemd-cgls shows.")
     return path
-
-
-def _max_duration(value: object) -> int | None:
-    try:
-        return None if value in (None, "") else durations.seconds_in(value)
-    except ValueError as error:
-        raise invalid("max_duration", str(error), "Leave it out for no limit.") from None

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
         users: list[str]  # Empty for all of the bench's.
         require_lease: bool
         grace: int | None  # None for the bench's.
+        private_ports: list[int] | None  # None for the debuggers', if it has usb or devices.
+        before_lease: list[str]  # A program and its arguments, or nothing.
+        after_lease: list[str]
+        hook_timeout: int
+        env: dict[str, str]
 
     class Config(TypedDict):
         version: int
@@ -39,7 +44,8 @@ if TYPE_CHECKING:
         targets: dict[str, Target]
 
 
-VERSION = 4
+VERSION = 5
+DEFAULT_HOOK_TIMEOUT = 120
 DEFAULT_GRACE = 10
 # By version: what the next one added to the bench and to each target.
 ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
@@ -49,6 +55,10 @@ ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
     ),
     2: ({"admittable_units": []}, {"cdi": [], "ports": []}),
     3: ({"grace": DEFAULT_GRACE}, {"grace": None}),
+    4: (
+        {},
+        {"private_ports": None, "before_lease": [], "after_lease": [], "hook_timeout": DEFAULT_HOOK_TIMEOUT, "env": {}},
+    ),
 }
 SET_UP = (
     "Run the role benchlease.confine.lease_confine on this bench, or: sudo benchlease confine install --config FILE"

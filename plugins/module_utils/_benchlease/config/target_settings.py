@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from .. import durations
 from ..cdi.names import checked_ids
 from ..kernel import usb
 from ..kernel.files import node_at
 from ..protocol.limits import MAX_NODES, MAX_TARGETS
-from . import values
+from . import probes, values
+from .stored import DEFAULT_HOOK_TIMEOUT
 from .values import COMMAS, COMMAS_OR_SPACES, invalid
 
 if TYPE_CHECKING:
@@ -21,6 +23,10 @@ if TYPE_CHECKING:
 MAX_LISTED_PORTS = 4 * MAX_NODES  # Counted for each target that has them, since a short range can stand for many.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 KEYS = ["usb", "devices", "cdi", "ports", "holds", "tags", "users", "require_lease", "grace"]
+KEYS += ["private_ports", "before_lease", "after_lease", "hook_timeout", "env"]
+MAX_VARIABLES = 64
+ANY_TEXT = r"[^\0]{0,4096}"
+SCRIPT = r"[^\0]{0,65536}"
 # What a shell would expand or split, a second path, or the end of a sentence. udev makes no such link.
 NOT_ONE_PATH = r"""[\s*?\[\]{}()<>|&$~,;'"`]|./dev/|[.:]$"""
 HEX_ID = r"(?:0[xX][0-9a-fA-F]{1,4}|[0-9a-fA-F]{4})"
@@ -41,19 +47,32 @@ def checked_targets(given: object) -> dict[str, Target]:
             raise invalid("targets", f"{spellings[name.lower()]} and {name} differ only in case", "Rename one.")
         spellings[name.lower()] = name
         targets[name] = _target(f"targets.{name}", value, room_for_ports)
-        room_for_ports -= len(targets[name]["ports"])
+        room_for_ports -= len(targets[name]["ports"]) + len(targets[name]["private_ports"] or ())
     if len({thing for target in targets.values() for thing in (*target["devices"], *target["ports"])}) > MAX_NODES:
         raise invalid("targets", f"they have more than {MAX_NODES} nodes and ports", "The guard can't hold more.")
     return targets
 
 
-def options_of(target: Target) -> dict[str, object]:
-    """A stored target as an operator would write it."""
-    return {**target, "grace": None if target["grace"] is None else durations.as_exact_text(target["grace"])}
+def options_of(target: Target) -> dict[str, Any]:
+    """A stored target as an operator would write it, without what is at its default."""
+    options: dict[str, Any] = {key: value for key, value in target.items() if value and key != "hook_timeout"}
+    if target["grace"] is not None:
+        options["grace"] = durations.as_exact_text(target["grace"])
+    if target["hook_timeout"] != DEFAULT_HOOK_TIMEOUT:
+        options["hook_timeout"] = durations.as_exact_text(target["hook_timeout"])
+    return options if target["private_ports"] is None else {**options, "private_ports": target["private_ports"]}
+
+
+def private_ports_of(target: Target) -> Sequence[int]:
+    if target["private_ports"] is not None:
+        return target["private_ports"]
+    return probes.DEBUGGER_PORTS if target["usb"] or target["devices"] else ()
 
 
 def _target(field: str, value: object, room_for_ports: int) -> Target:
     given = values.mapping(field, value, KEYS)
+    timeout = values.duration(f"{field}.hook_timeout", given.get("hook_timeout"), "Leave it out for 2m.")
+    private = given.get("private_ports")
     target: Target = {
         "tags": _names(f"{field}.tags", given.get("tags"), COMMAS),
         "usb": [_selector(f"{field}.usb", item) for item in values.items(given.get("usb"))],
@@ -64,10 +83,38 @@ def _target(field: str, value: object, room_for_ports: int) -> Target:
         "users": values.accounts(f"{field}.users", given.get("users")),
         "require_lease": values.flag(f"{field}.require_lease", given.get("require_lease", False)),
         "grace": values.grace(f"{field}.grace", given.get("grace")),
+        "private_ports": None if private is None else _ports(f"{field}.private_ports", private, room_for_ports),
+        "before_lease": _hook(f"{field}.before_lease", given.get("before_lease")),
+        "after_lease": _hook(f"{field}.after_lease", given.get("after_lease")),
+        "hook_timeout": timeout or DEFAULT_HOOK_TIMEOUT,
+        "env": _variables(f"{field}.env", given.get("env")),
     }
     if not (target["usb"] or target["devices"] or target["cdi"] or target["ports"] or target["holds"]):
         raise invalid(field, "it names nothing to lease", "Give it usb, devices, cdi, ports or holds.")
     return target
+
+
+def _hook(field: str, value: object) -> list[str]:
+    expected = "a command: a text for sh -c, or a list of a program and its arguments"
+    if not isinstance(value, list):
+        script = "" if value is None else values.text(field, value, SCRIPT, expected)
+        return ["/bin/sh", "-c", script.replace("\r\n", "\n")] if script else []
+    for word in value:
+        values.text(field, word, SCRIPT, expected)
+    if value and not (value[0].split() == value[:1] or os.path.exists(value[0])):
+        hint = "Give a whole command as one text, or a list with an item for each word."
+        raise invalid(field, f"{values.shown(value[0])} isn't a program", hint)
+    return list(value)
+
+
+def _variables(field: str, value: object) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict) or len(value) > MAX_VARIABLES:
+        raise invalid(field, f"expected up to {MAX_VARIABLES} names with values", "Write: {CONSOLE: /dev/ttyUSB0}")
+    pattern, expected = r"(?!BENCHLEASE_)[A-Za-z_][A-Za-z0-9_]{0,199}", "a variable's name, without BENCHLEASE_"
+    names = {name: values.text(field, name, pattern, expected) for name in value}
+    return {name: values.text(f"{field}.{name}", value[key], ANY_TEXT, "a text") for key, name in names.items()}
 
 
 def _names(field: str, value: object, separators: str) -> list[str]:

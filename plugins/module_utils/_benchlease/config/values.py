@@ -55,14 +55,19 @@ def flag(field: str, value: object) -> bool:
     return FLAGS[word]
 
 
-def grace(field: str, value: object) -> int | None:
-    """In seconds, or None where it is left out. Unlike other durations, it can be 0."""
-    if value in (None, ""):
-        return None
+def duration(field: str, value: object, hint: str) -> int | None:
+    """In seconds, or None where it is left out."""
     try:
-        return 0 if re.fullmatch(r"0+ ?[a-z]*", str(value).strip().lower()) else durations.seconds_in(value)
+        return None if value in (None, "") else durations.seconds_in(value)
     except ValueError as error:
-        raise invalid(field, str(error), "Give the time from SIGTERM to SIGKILL, or 0 to kill at once.") from None
+        raise invalid(field, str(error), hint) from None
+
+
+def grace(field: str, value: object) -> int | None:
+    """Unlike other durations, it can be 0."""
+    if re.fullmatch(r"0+ ?[a-z]*", str(value).strip().lower()):
+        return 0
+    return duration(field, value, "Give the time from SIGTERM to SIGKILL, or 0 to kill at once.")
 
 
 def mapping(field: str, value: object, keys: list[str]) -> dict[str, object]:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from ..config import probes
+from ..config import probes, target_settings
 from ..kernel import usb
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ YAML_WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null")
 def survey(targets: dict[str, Target]) -> dict[str, Any]:
     """`cables`, and a draft of `targets`: the bench's own, and one for each other probe and serial adapter."""
     plugged_in, cables = usb.devices(), []
-    draft = {name: {key: value for key, value in target.items() if value} for name, target in targets.items()}
+    draft = {name: target_settings.options_of(target) for name, target in targets.items()}
     named_nodes = {os.path.realpath(path) for target in targets.values() for path in target["devices"]}
     for cable in plugged_in:
         details = usb.details(cable["port"])
