@@ -5,6 +5,8 @@ import os
 import signal
 import socket
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .bench import Bench
@@ -81,6 +83,26 @@ class QemuBench(Bench):
         self._command(f"device_add {_cable(cable, serial)}")
         if settle:
             self.settle(f"test -e {self.tty(cable, serial)}")
+
+    @contextmanager
+    def plugged(self, device: str, port: str, options: str = "") -> Iterator[None]:
+        """One more device while the block runs: a usb-hub, a usb-serial, or a usb-storage with an empty disk."""
+        name, backend = f"extra{os.urandom(4).hex()}", ""
+        if device == "usb-serial":
+            self._command(f"chardev-add null,id={name}-wire")
+            backend = f"chardev={name}-wire,always-plugged=on"
+        elif device == "usb-storage":
+            run("truncate", "--size=4M", disk := self.directory / name)
+            self._command(f"drive_add 0 if=none,id={name}-disk,format=raw,file={disk}")
+            backend = f"drive={name}-disk"
+        self._command("device_add " + ",".join(filter(None, (device, f"id={name},port={port}", backend, options))))
+        sign = {"usb-serial": "/*/ttyUSB*", "usb-storage": "/*/host*/target*/*/block/*/dev"}.get(device, "/*/driver")
+        try:
+            self.settle(f"test -e /sys/bus/usb/devices/?-{port}{sign}")
+            yield
+        finally:
+            self._command(f"device_del {name}")
+            self.settle(f"! test -e /sys/bus/usb/devices/?-{port}")
 
     def settle(self, condition: str) -> None:
         self.run(f"timeout 240 sh -c 'until {condition}; do sleep 0.1; done' && udevadm settle")

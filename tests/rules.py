@@ -8,7 +8,7 @@ import pytest
 from plugins.module_utils._benchlease.config.settings import checked_config
 from plugins.module_utils._benchlease.errors import BenchleaseError
 from plugins.module_utils._benchlease.protocol import requests
-from plugins.module_utils._benchlease.rules import deadlines, holding, queue, taking
+from plugins.module_utils._benchlease.rules import cables, chores, deadlines, holding, queue, taking
 from plugins.module_utils._benchlease.rules.bench import Bench, Clock
 from plugins.module_utils._benchlease.rules.lease import Run, State
 from plugins.module_utils._benchlease.rules.permissions import Caller
@@ -42,7 +42,8 @@ class FakeBench(Bench):
         deadlines.end_lapsed(self)
         for lease in self.holders():
             self.drop_runs(lease, deadlines.runs_to_stop(self, lease))
-        deadlines.remove_empty(self)
+        chores.advance(self)
+        cables.follow(self)
         queue.serve(self)
 
     def wait(self, seconds):

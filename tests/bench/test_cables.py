@@ -37,6 +37,8 @@ def test_openocd_gets_the_cable_inside_the_lease_and_not_outside(qemu_bench):
             assert qemu_bench.run(openocd(1), user).stdout.strip() == REFUSED
         assert qemu_bench.run(openocd(2), "bob").stdout.strip() == WORKS
         assert lease.ask(openocd(1)) == WORKS
+        assert lease.ask("echo /sys/bus/usb/devices/1-1/*/ttyUSB* | grep -c '[*]'") == "1"  # openocd has detached it.
+    assert try_open(qemu_bench, qemu_bench.tty(1), "bob") == OPENS
     assert qemu_bench.run(openocd(1), "bob").stdout.strip() == WORKS
 
 
@@ -104,13 +106,21 @@ def test_after_an_eviction_the_cables_spec_has_its_new_tty_without_waiting_for_u
     assert (f'"{old}"' in spec, f'"{new}"' in spec) == (False, True)
 
 
-def test_the_lease_follows_a_cable_that_comes_back_under_another_name(qemu_bench):
+def test_a_cable_that_comes_back_under_another_name_stays_its_targets_and_a_twin_joins_no_lease(qemu_bench):
     with shell(qemu_bench, "alice", "benchlease run cable2 --") as lease:
+        with qemu_bench.plugged("usb-serial", "3", "serial=LAB0002"):
+            twin, own = (f"/dev/$(basename /sys/bus/usb/devices/1-{n}/*/ttyUSB*)" for n in (3, 2))
+            own = qemu_bench.run(f"echo {own}").stdout.strip()
+            twin = qemu_bench.run(f"echo {twin}").stdout.strip()
+            assert [lease.ask(open_command(path)) for path in (own, twin)] == [OPENS, EPERM]
+            assert [try_open(qemu_bench, path, "bob") for path in (own, twin)] == [EPERM, OPENS]
         qemu_bench.unplug(2)
         qemu_bench.plug(2, "FIRMWARE")
         tty = qemu_bench.tty(2, "FIRMWARE")
         assert (try_open(qemu_bench, tty, "bob"), lease.ask(open_command(tty))) == (EPERM, OPENS)
     assert try_open(qemu_bench, tty, "bob") == OPENS
+    shown = qemu_bench.run("benchlease status cable2; benchlease run cable2 -- printenv BENCHLEASE_SERIAL").stdout
+    assert ("serial FIRMWARE stands in for USB serial LAB0002" in shown, shown.split()[-1]) == (True, "FIRMWARE")
     qemu_bench.unplug(2)
     qemu_bench.plug(2)
 

@@ -9,8 +9,8 @@ import pytest
 from plugins.module_utils._benchlease.ledger import store
 from plugins.module_utils._benchlease.protocol.limits import MAX_HISTORY
 from plugins.module_utils._benchlease.rules import holding
-from plugins.module_utils._benchlease.rules.lease import Sandbox
-from plugins.module_utils._benchlease.rules.targets import Sighting
+from plugins.module_utils._benchlease.rules.bench import Clock, Sighting
+from plugins.module_utils._benchlease.rules.lease import Chore, Sandbox
 from tests.rules import FakeBench
 
 
@@ -20,17 +20,19 @@ def ledger(tmp_path):
         yield opened
 
 
-def read(tmp_path):
+def read(tmp_path, boot="first"):
+    (bench := FakeBench()).clock = Clock(1e9, boot, 0)
     with closing(store.Ledger(str(tmp_path / "ledger"))) as again:
-        again.read_into(bench := FakeBench())
+        again.read_into(bench)
     return bench
 
 
 def test_a_lease_in_each_state_reads_back(ledger, tmp_path):
-    bench = FakeBench(targets={name: {"holds": name} for name in "abc"})
+    bench = FakeBench(targets={name: {"holds": name} for name in "abcd"})
     held, ending = bench.take("alice", "a", ttl=60, label="ci"), bench.take("bob", "b")
+    cleaning = bench.take("bob", "d")
     bench.start_command(held)
-    bench.update(held, cables={"first": {"USB id": Sighting("1-1", 2.5)}}, admitted={"/a": "b"})
+    bench.update(held, admitted={"/a": "b"})
     bench.update(held, sandbox=Sandbox("docker", "box", "/slice", "first 1@1"))
     bench.update(held, guests={"bob": 1001}, news=["bob has joined"])
     bench.update_runs(held, bench.leases[held.id].runs, signalled=2.5, is_stopping=True)
@@ -38,11 +40,14 @@ def test_a_lease_in_each_state_reads_back(ledger, tmp_path):
     bench.ask("alice", "c")
     bench.ask("bob", "c", wait=True)
     bench.end(ending, "released")
+    bench.end(bench.leases[cleaning.id], "released")
+    bench.clean(cleaning, [Chore("after_lease", "d", "7@1", "first", 2.5), Chore("tidy")])
+    bench.sightings["USB id"] = Sighting("1-1", "0403:6001", ("1.0", "1.1"), ("1-2",))
     holding.drain(bench, bench.caller("root"), ["a"], "new fan")
     ledger.commit(bench)
     again = read(tmp_path)
-    assert (again.leases, again.drains, again.last_id) == (bench.leases, bench.drains, 4)
-    assert again.last_used == {"a": 3}
+    assert (again.leases, again.drains, again.last_id) == (bench.leases, bench.drains, 5)
+    assert (again.last_used, again.sightings) == ({"a": 3}, bench.sightings)
     assert ledger.ending_of(ending.id).event == "released"
 
 
@@ -54,7 +59,7 @@ def test_the_number_of_a_request_that_ended_before_a_commit_is_not_used_again(le
     assert read(tmp_path).last_id == number
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
 def test_each_stored_version_opens(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "ledger")) as db:
         db.executescript((Path(__file__).parents[1] / f"fixtures/ledger-v{version}.sql").read_text())
@@ -65,6 +70,9 @@ def test_each_stored_version_opens(tmp_path, version):
         "nightly",
         "HELD",
     )
+    assert (lease.is_used, read(tmp_path).sightings) == (True, {})
+    if version > 3:
+        assert read(tmp_path, "an earlier boot").sightings["USB serial 0123"].port == "1-2"
 
 
 def whole_history(ledger, targets=(), user=""):

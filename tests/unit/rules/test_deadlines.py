@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils._benchlease.rules import deadlines, holding, reports
+from plugins.module_utils._benchlease.rules import chores, deadlines, holding, reports
 from plugins.module_utils._benchlease.rules.bench import CLAIM_SECONDS, Clock
 from plugins.module_utils._benchlease.rules.lease import Sandbox, State
 from tests.rules import TARGETS, FakeBench, refusal
@@ -16,7 +16,7 @@ def test_a_lease_goes_through_its_states_in_order_and_keeps_its_targets_until_it
     bench = FakeBench()
     first, second = bench.take("alice", "kv260"), bench.ask("bob", "kv260", wait=True)
     bench.end(first, "released")
-    deadlines.remove_empty(bench)  # Its command hasn't died yet.
+    chores.advance(bench)  # Its command hasn't died yet.
     assert (bench.state_of(first.id), bench.state_of(second)) == (State.ENDING, State.QUEUED)
     with pytest.raises(ValueError, match="from QUEUED to HELD"):
         bench.hold(bench.leases[second])
@@ -163,5 +163,6 @@ def test_a_sandboxs_lease_ends_only_when_its_engine_says_that_it_is_gone():
         deadlines.hear_engine(bench, bench.leases[number], is_gone)
         bench.settle()
         assert bench.state_of(number) is state
-    deadlines.hear_clean_up(bench, bench.leases[number], is_done=True)
+    chores.hear_done(bench, bench.leases[number])
+    bench.settle()
     assert bench.leases == {}

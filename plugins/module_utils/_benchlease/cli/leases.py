@@ -52,10 +52,6 @@ def _enclosing_targets(options: Namespace) -> list[str]:
     return [] if options.token_file else os.environ.get("BENCHLEASE_TARGETS", "").split()
 
 
-def _tell_wait(line: str) -> None:
-    output.note(f"waiting: {line}")
-
-
 def _admit(options: Namespace, bench: Bench) -> None:
     given = {kind: name for kind in ("container", "unit", "login") if (name := getattr(options, kind))}
     if len(given) != 1:
@@ -88,10 +84,15 @@ def _renew(options: Namespace, bench: Bench) -> None:
 
 
 def _release(options: Namespace, bench: Bench) -> None:
-    reply = bench.ask(requests.Release(**_lease_meant(options)), tell=_tell_wait)
+    if options.broken is not None and not options.broken.strip():
+        raise BenchleaseError("usage", "--broken needs a reason", "Say what is wrong, for whoever will mend it.")
+    reply = bench.ask(
+        requests.Release(**_lease_meant(options), broken=options.broken or ""), tell=taking.waiting(output.note)
+    )
     nothing = f"nobody holds {', '.join(options.targets)}" if options.targets else "the lease has ended"
     nothing = f"nothing to release: {reply['ended']}" if reply["ended"] else nothing
-    _report(options, reply, [f"released {_names(reply['released'])}" if reply["released"] else nothing])
+    drained = [f"drained {', '.join(reply['drained'])}, until an admin resumes it"] * bool(reply["drained"])
+    _report(options, reply, [f"released {_names(reply['released'])}" if reply["released"] else nothing, *drained])
 
 
 def _share(options: Namespace, bench: Bench) -> None:
@@ -115,7 +116,8 @@ def _env(options: Namespace, bench: Bench) -> None:
 
 def _preempt(options: Namespace, bench: Bench) -> None:
     reply = bench.ask(
-        requests.Preempt(targets=options.targets, reason=options.reason, now=options.now), tell=_tell_wait
+        requests.Preempt(targets=options.targets, reason=options.reason, now=options.now),
+        tell=taking.waiting(output.note),
     )
     lines = [f"took {_names([lease])} from {lease['summary']}" for lease in reply["preempted"]]
     _report(options, reply, lines or [f"nobody holds {', '.join(options.targets)}"])

@@ -43,7 +43,7 @@ def _claim(options: Namespace, keeper: Connection, launch: Launch, turn: replies
     with Undo(child.cancel):
         name = options.entering.get("name", "")
         claim = requests.Claim(lease=turn["lease"], pid=child.pid, evict=options.evict, join=options.join, name=name)
-        receipt = keeper.ask(claim)
+        receipt = keeper.ask(claim, tell=taking.waiting(output.note))
         if options.admit_login:
             keeper.ask(requests.Admit(targets=receipt["lease"]["targets"], kind="login"))
     return child, receipt

@@ -62,6 +62,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--login": _flag("this login, with its ssh -L"),
     "--ttl": _value("DURATION", "how long to hold it from now (default: 1h, or as before)", 0, type="duration"),
     "--token-file": _value("FILE", "keep the token here instead of in BENCHLEASE_TOKEN", None),
+    "--broken": _value("REASON", "drain it too, so that nobody gets it until an admin resumes it", None),
     "--reason": _value("TEXT", "tell the others why"),
     "--by": _value("USER", "only this user's entries"),
     "--limit": _value("N", "how many entries (default: 30)", 30, type=int),
@@ -109,8 +110,9 @@ VERBS = {
     "release": Verb(
         "leases",
         "end the token's lease, or those on targets",
-        "[targets] --token-file --force:lease --host",
+        "[targets] --broken --token-file --force:lease --host",
         "release",
+        "release --broken 'no video on HDMI'",
         "release kv260 --force",
     ),
     "share": Verb(

@@ -18,7 +18,8 @@ def target_row(target: replies.Target) -> list[str]:
     notes = [part["summary"] for part in (target["lease"], target["drain"]) if part]
     if not notes and target["require_lease"]:
         notes = ["(closed until leased)"]
-    return [target["name"], target["state"], hardware, ",".join(target["tags"]), "; ".join(notes)]
+    hardware = "stand-in" if target["stand_ins"] else hardware
+    return [target["name"], target["state"], hardware, ",".join(target["tags"]), "; ".join(notes + target["stand_ins"])]
 
 
 def queue_rows(queue: list[replies.Waiter]) -> list[list[object]]:

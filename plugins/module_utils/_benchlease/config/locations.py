@@ -13,6 +13,7 @@ HELPER = f"{LIBRARY}/helper"
 KEEPER = f"{LIBRARY}/keeper"
 # First on a leased command's PATH. Not in LIBRARY, where each directory counts as a release.
 SHIMS = "/usr/libexec/benchlease"
+KEEPER_UNIT = "benchlease.service"
 LOCKS = "/run/lock/benchlease"
 CDI_SPEC = "/var/run/cdi/benchlease.json"
 GUARD_PIN = "/sys/fs/bpf/benchlease"

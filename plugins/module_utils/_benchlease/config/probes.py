@@ -57,3 +57,10 @@ def keys_matching(cable: Mapping[str, str]) -> set[str]:
 
 def matches(cable: Mapping[str, str], selector: Mapping[str, str]) -> bool:
     return key_of(selector) == key_of({name: cable[name] for name in selector})
+
+
+def hubs_above(port: str) -> list[str]:
+    """For 1-2.3, the root hub usb1 and the hub 1-2."""
+    bus, _, path = port.partition("-")
+    steps = path.split(".")
+    return [f"usb{bus}", *(f"{bus}-{'.'.join(steps[:length])}" for length in range(1, len(steps)))]

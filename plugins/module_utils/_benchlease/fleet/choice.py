@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..client import hosts, remote
+from ..client import hosts, remote, taking
 from ..client.remote import RemoteBench
 from ..errors import BenchleaseError
 from ..protocol import errors, requests
@@ -57,15 +57,18 @@ class Choice:
 
     def _take(self, bench: RemoteBench, turn: replies.Turn | None = None) -> Taken | None:
         """Claim a turn, or without one, ask for a lease that is free now."""
-        bench.may_hold = True
+        bench.may_hold, has_waited = True, bool(turn)
         try:
             turn = turn or bench.ask(type(self._wish)(**{**vars(self._wish), "wait": False}))
-            return bench, bench.ask(requests.Claim(lease=turn["lease"], evict=self._wish.evict))
+            claim = requests.Claim(lease=turn["lease"], evict=self._wish.evict)
+            return bench, bench.ask(claim, tell=lambda line: self._tell(f"{bench.host}: waiting: {line}"))
         except BenchleaseError as error:
             if error.code in ("unreachable", "keeper_failed"):  # It may hold the lease, so no other is asked.
                 raise
             self._refusals[bench.host] = error
-            return None
+        if self._refusals[bench.host].code == "hook_failed" and self._wish.tag and not has_waited:
+            return self._take(bench)  # The bench may have another target with the tag.
+        return None
 
     def _take_at_once(self) -> Taken | None:
         for bench, answer in remote.ask_all(self._open, requests.Consider(**vars(self._wish))):
@@ -92,7 +95,8 @@ class Choice:
             elif found := self._take(bench, reply):
                 return found
             else:
-                asking = [bench] if bench in self._busy() else []
+                refusal = self._refusals[bench.host]
+                asking = [bench] if taking.may_ask_again(self._wish, refusal) or refusal.code == "busy" else []
         return None
 
     def _refusal(self) -> BenchleaseError:

@@ -45,6 +45,14 @@ def enter(run: Run, variant: str | None, of_leases: Collection[str], abandoned: 
     return run
 
 
+def enter_at_the_root(run: Run) -> Run:
+    """For a hook. In the keeper's own cgroup, it would be killed with the keeper."""
+    os.mkdir(directory := f"{cgroup.mount_point()}/{run.cgroup}", 0o755)
+    with Undo(lambda: os.rmdir(directory)):
+        cgroup.move(procfs.pid_of(run.command), directory)
+        return replace(run, cgroup=directory, cgroup_id=os.stat(directory).st_ino)
+
+
 def prepare_for_a_move() -> None:
     """A move waits those 10 ms only if there was none just before. So make one that changes nothing, ahead of it."""
     with suppress(OSError, BenchleaseError):
@@ -59,8 +67,7 @@ def remove_if_over(run: Run) -> bool:
     """Returns whether a run needs no stopping: its cgroup was empty, or without one, its command has ended."""
     if run.cgroup_id:
         return remove_if_empty(run.cgroup)
-    # Where it is its own runner, it is only the client of a command from another machine.
-    return run.command == run.runner or not procfs.is_alive(run.command)
+    return run.is_only_a_client or not procfs.is_alive(run.command)
 
 
 def of_leases(bench: Bench) -> set[str]:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import time
 from collections.abc import Iterable, Sequence
 
 from ..config.accounts import user_name
-from ..config.locations import SYSTEM_ENVIRONMENT
 from ..errors import printable
 from ..kernel import cgroup, procfs, systemd, threads, usb
 from ..rules.targets import Cable, Hardware, Node
-from . import search
+from . import disks, search
 
-UDEVADM = "/bin/udevadm"
 DEATH_SECONDS = 2
 LONGEST_PATH = 200
 
@@ -41,6 +38,20 @@ class Opener:
         return f"{self.name} (pid {self.pid}, {self.user}{service}) has {self.path}"
 
 
+class MountedDisk(Opener):
+    """It is in the way as a process is, though it is none."""
+
+    def __init__(self, mount: disks.Mount, path: str) -> None:
+        self.mount, self.node, self.path = mount, mount.node, path
+        self.pid, self.process, self.cgroup, self.unit, self.is_system_service = 0, f"mount {mount.id}", "", "", False
+        self.name = f"a mount on {printable(mount.path[:LONGEST_PATH])}" if mount.path else "a mount or the kernel"
+        self.uids = [mount.uid]
+        self.user = user_name(mount.uid)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.user if self.mount.path else 'out of sight, as in a container'}) has {self.path}"
+
+
 def unit_of(path: str) -> tuple[str, bool]:
     """The innermost service or scope of a cgroup, and whether it is a service that the bench's `systemctl` knows."""
     names = path.strip("/").split("/")
@@ -55,29 +66,34 @@ def unit_of(path: str) -> tuple[str, bool]:
 
 
 def find(hardware: Hardware, targets: Iterable[str]) -> list[Opener]:
-    """One for each process and node. Without root, only among this user's processes."""
+    """One for each process and node, the targets' hubs included. Without root, only among this user's processes."""
     found: dict[tuple[int, Node], Opener] = {}
-    for pid, path, node in search.uses({node for name in targets for node in hardware.guarded(name)}):
+    nodes = {node: path for name in targets for node, path in hardware.searched(name).items()}
+    for pid, path, node in search.uses(set(nodes)):
         try:
             if (pid, node) not in found:
                 found[pid, node] = Opener(pid, path, node)
         except OSError:  # It has just ended.
             continue
     exempt = systemd.directories(hardware.config["exempt_units"]) if found else []
-    return [opener for opener in found.values() if opener.process and not any(map(opener.is_in, exempt))]
+    processes = [opener for opener in found.values() if opener.process and not any(map(opener.is_in, exempt))]
+    return [*processes, *(MountedDisk(mount, nodes[mount.node]) for mount in disks.uses(nodes))]
 
 
 def evict(openers: Sequence[Opener], cables: Sequence[Cable]) -> None:
-    """A cable is taken away from them, and they live on. For any other device they must die."""
+    """A cable is taken away from them, and they live on. For any other device they must die. A disk is unmounted."""
+    for disk in reversed(openers):
+        if isinstance(disk, MountedDisk):
+            disks.unmount(disk.mount)
     ports = {node: cable.usb["port"] for cable in cables for node in cable.nodes} if os.geteuid() == 0 else {}
     rebound = {ports[opener.node] for opener in openers if opener.node in ports}
     for port in rebound:
         usb.rebind(port)
-    doomed = [opener.process for opener in openers if opener.node not in ports]
+    doomed = [opener.process for opener in openers if opener.pid and opener.node not in ports]
     for process in doomed:
         procfs.kill(process)
     deadline = time.monotonic() + DEATH_SECONDS
     while any(map(procfs.is_alive, doomed)) and time.monotonic() < deadline:
         time.sleep(0.002)
-    if rebound and os.path.exists(UDEVADM):  # The cable's nodes are new, and root's alone until udev has seen to them.
-        subprocess.run([UDEVADM, "settle", "--timeout=30"], env=SYSTEM_ENVIRONMENT, check=False)
+    if rebound:
+        systemd.settle_udev()

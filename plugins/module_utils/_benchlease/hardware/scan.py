@@ -31,7 +31,7 @@ class Scanner:
             self._paths = {path for target in targets for path in target["devices"]}
 
     def scan(self, earlier: Hardware, watched_ports: Collection[str]) -> Hardware:
-        """Today's configuration and hardware: `earlier` if nothing has changed. Leased cables were in those ports."""
+        """Today's configuration and hardware: `earlier` if nothing has changed. Targets' cables were in those ports."""
         try:
             self._read_config()
             self.config_error = None
@@ -40,13 +40,22 @@ class Scanner:
             if not hasattr(self, "_config"):
                 raise
         cables = tuple(
-            Cable(device, usb.details(device["port"])["busdev"], usb.nodes(device["port"]))
+            Cable(
+                device,
+                usb.details(device["port"])["busdev"],
+                usb.nodes(device["port"]),
+                usb.driven_interfaces(device["port"]),
+            )
             for device in (usb.devices() if self._selectors else ())
             if device["port"] in watched_ports or not self._selectors.isdisjoint(probes.keys_matching(device))
         )
         known = self._gpus.of(gpus.ids_in(self._config))
         paths = self._paths.union(*(gpu.nodes for gpu in known.values()))
-        scan = Scan(cables, {path: node for path in paths if (node := files.node_at(path))}, known)
+        nodes = {path: node for path in paths if (node := files.node_at(path))}
+        partitions = {node: usb.nodes_below(files.sysfs_link(node)) for node in nodes.values() if node[0]}
+        hubs = usb.hubs()
+        ports = {node: port for node in (set(nodes.values()) if hubs else ()) if (port := usb.port_of(node))}
+        scan = Scan(cables, nodes, known, partitions, ports, hubs)
         return earlier if self._config is earlier.config and scan == earlier.scan else Hardware(self._config, scan)
 
 

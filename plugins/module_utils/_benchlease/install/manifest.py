@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # The system's, not Ansible's: that may be a virtual environment that a user can write to.
 PYTHON = "/usr/bin/python3"
-UNIT = "/etc/systemd/system/benchlease.service"
+UNIT = f"/etc/systemd/system/{locations.KEEPER_UNIT}"
 SOCKET_UNIT = "/etc/systemd/system/benchlease.socket"
 UNIT_LINK = "/etc/systemd/system/sysinit.target.wants/benchlease.service"
 UDEV_RULE = "/etc/udev/rules.d/99-benchlease.rules"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -14,9 +14,9 @@ from ..durations import as_text
 from ..errors import BenchleaseError
 from ..hardware import openers
 from ..kernel import cgroup, procfs
-from ..rules import deadlines, reports
+from ..rules import chores, deadlines, reports
 from ..rules.bench import Bench
-from ..rules.lease import Lease
+from ..rules.lease import Chore, Lease
 from ..rules.permissions import Caller
 from .reconcile import Keeper
 from .threads import in_thread
@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 END_SECONDS = 5  # How long a client waits for an ending lease after its grace.
 SILENT_SECONDS = 1  # Until the client is told that it waits.
 TELL_SECONDS = 30
+TIDY_SECONDS = TELL_SECONDS - END_SECONDS
 
 
 def look_up_user(keeper: Keeper, uid: int, process: str = "") -> Caller:
@@ -62,6 +63,9 @@ class Call:
         if (lease := self.bench.leases.get(lease_id)) and not lease.is_over:
             return lease
         ending = self.keeper.ledger.ending_of(lease_id)
+        if ending and ending.event == chores.FAILED:
+            hint = "The target is drained until an admin has mended it, and has run: benchlease resume TARGET"
+            raise BenchleaseError("hook_failed", ending.detail, hint)
         message = reports.ending_summary(ending) if ending else f"request {lease_id} isn't in the queue"
         raise BenchleaseError("request_ended", message, "Ask again.")
 
@@ -85,18 +89,45 @@ class Call:
         pid, is_runner = procfs.pid_of(self.caller.process), any(x.runner == self.caller.process for x in lease.runs)
         return is_runner or self.runs_in(lease) or any(cgroup.contains(directory, pid) for directory in lease.admitted)
 
+    def _holdup(self, lease: Lease) -> tuple[str, float]:
+        """What a lease waits for, and how long that may still take."""
+        bench = self.keeper.current()
+        if not lease.chores:
+            left = deadlines.longest_grace_left(bench, lease)
+            return f"the processes in the lease on {lease.names} have {as_text(left)} left to stop", left
+        chore, what = lease.chores[0], f"the lease on {lease.names} goes on once"
+        if not chore.target:
+            return f"{what} {reports.chore_summary(chore)}", TIDY_SECONDS
+        left = max(0, chores.seconds_left(bench, chore))
+        return f"{what} {reports.chore_summary(chore)}, in {as_text(left)} at most", left + bench.grace_of(lease)
+
+    async def follow(self, lease_id: int, is_done: Callable[[Lease], object]) -> None:
+        """Wait for a lease to be done or gone, and say why. It ends early at a fault, or a step that is overdue."""
+
+        def step() -> object:
+            lease = self.bench.leases.get(lease_id)
+            is_settled = not lease or is_done(lease) or lease_id in self.keeper.faults
+            return None if is_settled or not lease else (lease.state, len(lease.chores))
+
+        async def until_after(present: object, seconds: float) -> bool:
+            await self.keeper.until(lambda: step() != present, seconds)
+            return step() != present
+
+        while present := step():
+            has_moved_on = await until_after(present, SILENT_SECONDS)
+            while not has_moved_on:
+                line, left = self._holdup(self.bench.leases[lease_id])
+                if left:
+                    self.tell(line)
+                has_moved_on = await until_after(present, min(left + END_SECONDS, TELL_SECONDS))
+                is_a_hooks_turn = any(chore.target and not chore.process for chore in self._chores_of(lease_id)[:1])
+                if not (has_moved_on or is_a_hooks_turn) and left + END_SECONDS <= TELL_SECONDS:
+                    return
+
+    def _chores_of(self, lease_id: int) -> Sequence[Chore]:
+        return lease.chores if (lease := self.bench.leases.get(lease_id)) else ()
+
     async def until_gone(self, lease_id: int) -> bool:
-        """Wait for an ending lease through its grace, and a while more. Returns whether its targets have passed on."""
-
-        def is_settled() -> bool:
-            return lease_id not in self.bench.leases or lease_id in self.keeper.faults
-
-        await self.keeper.until(is_settled, SILENT_SECONDS)
-        while not is_settled():
-            lease = self.keeper.current().leases[lease_id]
-            if left := deadlines.longest_grace_left(self.bench, lease):
-                self.tell(f"the processes in the lease on {lease.names} have {as_text(left)} left to stop")
-            await self.keeper.until(is_settled, min(left + END_SECONDS, TELL_SECONDS))
-            if left + END_SECONDS <= TELL_SECONDS:
-                break
+        """Wait for an ending lease. Returns whether its targets have passed on."""
+        await self.follow(lease_id, lambda _: False)
         return lease_id not in self.bench.leases

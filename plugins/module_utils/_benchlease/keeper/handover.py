@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,12 +12,13 @@ from ..guard import cgroups
 from ..hardware import openers
 from ..kernel import cgroup, procfs
 from ..protocol import requests
-from ..rules import notices, permissions, reports, sharing, taking
+from ..rules import chores, notices, permissions, reports, sharing, taking
 from ..rules.bench import Bench
 from ..rules.lease import Lease, Run
 from ..undo import Undo
 from . import strangers
 from .calls import Call
+from .chores import variables
 from .jobs import STOP_SECONDS
 
 if TYPE_CHECKING:
@@ -33,11 +33,6 @@ class _InUse(BenchleaseError):
         error = taking.in_use(call.bench, call.caller, summary, f"{lease.names} can't be leased: {summary.text}")
         super().__init__(error.code, error.msg, error.hint)
         self.by_target = strangers.by_target(call.bench, lease.targets, found) or dict.fromkeys(lease.targets, summary)
-
-
-def variables(bench: Bench, names: list[str]) -> dict[str, str]:
-    paths = (path for name in names for path in sorted(bench.hardware.nodes(name).values()))
-    return bench.hardware.variables(names, map(os.path.realpath, paths))
 
 
 def take_news(call: Call, lease: Lease) -> Sequence[str]:
@@ -64,7 +59,7 @@ def receipt(bench: Bench, lease: Lease, evicted: Sequence[str] = (), news: Seque
 def _turn(call: Call, lease: Lease) -> replies.Turn:
     permissions.require_member(call.caller, lease)
     hardware = call.bench.hardware
-    has_neighbours = hardware.cables(lease.targets) and hardware.other_ports(lease.targets)
+    has_neighbours = any(map(hardware.selectors, lease.targets)) and hardware.other_ports(lease.targets)
     return {"lease": lease.id, "hides_cables": bool(has_neighbours) and not call.keeper.places.is_own}
 
 
@@ -134,6 +129,8 @@ async def hand_over(call: Call, lease: Lease, request: requests.Claim) -> list[s
             with call.keeper.change() as bench:
                 taking.wait_for_strangers(bench, call.standing(lease.id), error.by_target)
             raise
+        if lease.terms.pool and not lease.sandbox and taking.pending(call.bench, call.caller, but=lease):
+            raise  # A hook has failed, and the request has gone on to another target.
         reason = BenchleaseError.of(error).msg
         try:
             with Undo(lambda: refuse(reason)):
@@ -151,6 +148,8 @@ async def _let_in(call: Call, lease: Lease, request: requests.Claim) -> list[str
     if call.keeper.places.is_own and not call.keeper.locks.has(lease.targets):
         raise BenchleaseError("busy", f"another user was faster to lock {lease.names}", "Try again.")
     command = _child_of_caller(call, request.pid) if request.pid else None
+    evicted_first = await _prepare(call, lease, command, request.evict) if lease.client else []
+    lease = call.standing(lease.id)
     run, evicted = await asyncio.gather(
         _new_run(call, lease, command, request),
         _clear_devices(call, lease, command, request.evict),
@@ -171,6 +170,21 @@ async def _let_in(call: Call, lease: Lease, request: requests.Claim) -> list[str
         raise
     permissions.require_guard(bench)
     call.raise_if_faulty(lease)
+    return [*evicted_first, *evicted]
+
+
+async def _prepare(call: Call, lease: Lease, command: str | None, evict: bool) -> list[str]:
+    """Run `before_lease`, but not under a stranger's hands. Returns who was evicted."""
+    evicted = []
+    if chores.needs_preparing(call.bench, lease):
+        evicted = await _clear_devices(call, lease, command, evict)
+        with call.keeper.change() as bench:
+            chores.prepare(bench, call.standing(lease.id))
+    await call.follow(lease.id, lambda now: now.is_over or not now.chores)
+    for chore in call.standing(lease.id).chores[:1]:
+        call.raise_if_faulty(lease)
+        message = f"{lease.names} isn't ready: the keeper still waits until {reports.chore_summary(chore)}"
+        raise BenchleaseError("busy", message, "Something is probably stuck in a driver.")
     return evicted
 
 
@@ -204,8 +218,9 @@ async def _clear_devices(call: Call, lease: Lease, command: str | None, evict: b
     """The targets are guarded already, so no open falls between the guard and this search. Returns who was evicted."""
     own = (call.caller.process, command)  # The shell may have redirected these to the device.
     evicted: list[str] = []
-    for rounds_left in range(EVICTION_ROUNDS, -1, -1) if lease.client else ():
-        found = [opener for opener in await call.openers(lease.targets) if opener.process not in own]
+    for rounds_left in range(EVICTION_ROUNDS, -1, -1) if not lease.is_used else ():
+        found = strangers.without_hooks(call.bench, await call.openers(lease.targets))
+        found = [opener for opener in found if opener.process not in own]
         if not (found := [opener for opener in found if not (lease.sandbox and opener.is_in(lease.sandbox.slice))]):
             break
         call.standing(lease.id)

@@ -13,7 +13,8 @@ from ..rules import holding, permissions, reports, sharing, taking
 from ..rules.lease import Lease
 from ..rules.permissions import Caller
 from .calls import Call, look_up_user
-from .handover import receipt, take_news, variables
+from .chores import variables
+from .handover import receipt, take_news
 
 if TYPE_CHECKING:
     from ..protocol import replies
@@ -109,13 +110,17 @@ async def release(call: Call, request: requests.Release) -> replies.Released:
         leases = [lease for lease in call.bench.holders() if lease.token == request.token]
     else:
         leases = _meant(call, call.bench.holders_of(names)) if names else [_lease_of_token(call, request.token)]
+    if request.broken and not leases:
+        message = f"nothing was drained, since {reports.ending_summary(ending) if ending else 'nobody holds it'}"
+        raise BenchleaseError("invalid_request", message, "Lease it again to say that it is broken, or ask an admin.")
     before = [reports.of_lease(call.bench, lease) for lease in leases]
     outside = [lease for lease in leases if not call.runs_in(lease)]  # Inside, the end would wait for the caller.
     with call.keeper.change() as bench:
         for lease in leases:
             holding.release(bench, call.caller, lease, request, call.is_inside(lease))
     await _require_gone(call, outside)
-    return {"released": before, "ended": reports.ending_summary(ending) if ending else None}
+    drained = [name for lease in leases for name in lease.targets if request.broken and name in call.bench.drains]
+    return {"released": before, "drained": drained, "ended": reports.ending_summary(ending) if ending else None}
 
 
 async def preempt(call: Call, request: requests.Preempt) -> replies.Preempted:

@@ -1,19 +1,19 @@
-"""The slow steps of a lease's end: stopping its processes, removing its slice, and asking a sandbox's engine."""
+"""The slow steps of a lease: stopping its processes, doing its chores, and asking a sandbox's engine."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..errors import BenchleaseError
-from ..guard import cgroups, stopping
+from ..guard import stopping
 from ..hardware import engines
-from ..rules import deadlines, reports
+from ..rules import chores, deadlines, reports
 from ..rules.bench import Bench
-from ..rules.lease import Lease, State
+from ..rules.lease import Chore, Lease, State
 from .threads import in_thread, start_task
 
 RETRY_SECONDS = 1
@@ -38,7 +38,8 @@ def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | Non
         deadlines.hear_of_signals(bench, lease, place, reports.listed(members) if is_background else "")
 
     if signalled is None:
-        runners = {run.runner for other in bench.holders() for run in other.runs}  # They would pass it on again.
+        # They would pass it on again. Only a hook without a cgroup depends on that.
+        runners = {run.runner for other in bench.holders() for run in other.runs} - {place}
         return _Job(f"terminate {place}", partial(stopping.terminate, place, runners), hear)
     if seconds := deadlines.grace_left(bench, lease, signalled):
         return _Job(f"wait {place}", partial(_wait_and_remove, place, seconds))
@@ -46,12 +47,11 @@ def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | Non
 
 
 def _due(bench: Bench, lease: Lease) -> Iterator[_Job]:
-    for run in (run for run in deadlines.runs_to_stop(bench, lease) if run.command != run.runner):
-        yield _step_to_stop(bench, lease, run.place, run.signalled, not bench.is_alive(run.boot, run.command))
+    for run in (run for run in deadlines.runs_to_stop(bench, lease) if not run.is_only_a_client):
+        is_background = not (run.is_hook or bench.is_alive(run.boot, run.command))
+        yield _step_to_stop(bench, lease, run.place, run.signalled, is_background)
     if lease.sandbox and lease.state is State.ENDING:
         yield _step_to_stop(bench, lease, lease.sandbox.slice, lease.sandbox.signalled, is_background=False)
-    elif lease.sandbox and lease.state is State.CLEANING:
-        yield _Job("slice", partial(cgroups.remove_slice, lease.sandbox.slice, STOP_SECONDS), deadlines.hear_clean_up)
     elif lease.sandbox and deadlines.is_sandbox_in_doubt(bench, lease):
         yield _Job("engine", partial(engines.is_stopped_for_good, lease.sandbox), deadlines.hear_engine)
 
@@ -59,28 +59,41 @@ def _due(bench: Bench, lease: Lease) -> Iterator[_Job]:
 class Jobs:
     """Each job ends with a reconcile, which starts it again if it is still due."""
 
-    def __init__(self, change: Callable[[], AbstractContextManager[Bench]], reconcile: Callable[[], None]) -> None:
-        self._change, self._reconcile = change, reconcile
+    def __init__(
+        self,
+        change: Callable[[], AbstractContextManager[Bench]],
+        reconcile: Callable[[], None],
+        carry_out: Callable[[Lease, Chore], Awaitable[None]],
+    ) -> None:
+        self._change, self._reconcile, self._carry_out = change, reconcile, carry_out
         self._running: set[tuple[int, str]] = set()
         self.faults: dict[int, BenchleaseError] = {}  # By lease, until the job is tried again.
 
     def start_due(self, bench: Bench, lease: Lease) -> None:
         for job in _due(bench, lease):
-            if (lease.id, job.name) not in self._running:
-                self._running.add((lease.id, job.name))
-                start_task(self._run(lease.id, job))
+            self._start(lease.id, job.name, partial(self._work, lease.id, job))
+        if chore := chores.due(bench, lease):
+            self._start(lease.id, "chore", partial(self._carry_out, lease, chore))
 
-    async def _run(self, lease_id: int, job: _Job) -> None:
+    def _start(self, lease_id: int, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        if (lease_id, name) not in self._running:
+            self._running.add((lease_id, name))
+            start_task(self._run(lease_id, name, work))
+
+    async def _work(self, lease_id: int, job: _Job) -> None:
+        outcome = await in_thread(job.work)
+        if job.rule:
+            with self._change() as bench:
+                if lease := bench.leases.get(lease_id):
+                    job.rule(bench, lease, outcome)
+
+    async def _run(self, lease_id: int, name: str, work: Callable[[], Awaitable[None]]) -> None:
         try:
-            outcome = await in_thread(job.work)
-            if job.rule:
-                with self._change() as bench:
-                    if lease := bench.leases.get(lease_id):
-                        job.rule(bench, lease, outcome)
+            await work()
         except Exception as error:
             self.faults[lease_id] = BenchleaseError.of(error).copy()
             self._reconcile()
             await asyncio.sleep(RETRY_SECONDS)
             self.faults.pop(lease_id, None)
-        self._running.remove((lease_id, job.name))
+        self._running.remove((lease_id, name))
         self._reconcile()

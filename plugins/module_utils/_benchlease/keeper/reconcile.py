@@ -19,11 +19,12 @@ from ..hardware import cdi_spec
 from ..hardware.scan import Scanner
 from ..kernel import clock, network, procfs
 from ..ledger.store import Ledger
-from ..rules import deadlines, queue
+from ..rules import cables, chores, deadlines, queue
 from ..rules.bench import Bench, Clock
 from ..rules.lease import Lease, State
 from ..rules.targets import Hardware, Scan
 from . import journal
+from .chores import Chores
 from .jobs import RETRY_SECONDS, Jobs
 from .locks import Locks
 from .threads import in_thread, start_task
@@ -52,7 +53,8 @@ class Keeper:
         self._one_scan_at_a_time = asyncio.Lock()
         self._next_scan: asyncio.Task[None] | None = None
         self._scan_is_due = float("inf")
-        self._jobs = Jobs(self.change, self.reconcile)
+        self._chores = Chores(places, self.bench, self.change, partial(self.rescan, is_patient=True))
+        self._jobs = Jobs(self.change, self.reconcile, self._chores.carry_out)
         self._timer: asyncio.TimerHandle | None = None
         self._preparation: asyncio.Future[None] | None = None
         self._is_new = True
@@ -94,7 +96,7 @@ class Keeper:
             self._next_scan, self._scan_is_due = None, time.monotonic() + SCAN_SECONDS
             try:
                 self._read_ledger()
-                ports = {one.port for x in self.bench.holders() for one in x.cables.get(self._boot, {}).values()}
+                ports = {sighting.port for sighting in self.bench.sightings.values()}
                 self.bench.hardware = await in_thread(self._scanner.scan, self.bench.hardware, ports)
                 self._scan_error = self._scanner.config_error
             except Exception as error:
@@ -183,7 +185,7 @@ class Keeper:
         except Exception as error:
             self._ledger_error = BenchleaseError.of(error).copy()
             self.ledger.roll_back(self.bench)
-            self._follow_cables()  # A cable may be replugged while the disk is full.
+            cables.follow(self.bench)  # A cable may be replugged while the disk is full.
             return
         self._ledger_error, self._is_new = None, False
         if events and not self.places.is_own:
@@ -193,6 +195,7 @@ class Keeper:
         """Tell the rules what runs, and have them end what is over and grant what is free."""
         bench = self.bench
         self.faults = dict(self._jobs.faults)
+        cables.follow(bench)
         if self._is_new:
             deadlines.renew_turns(bench)
         for lease in bench.holders():
@@ -209,23 +212,11 @@ class Keeper:
             stoppable = deadlines.runs_to_stop(bench, lease)
             if stopped := [run for run in stoppable if self._attempt(lease, cgroups.remove_if_over, run)]:
                 bench.drop_runs(lease, stopped)
-        deadlines.remove_empty(bench)
+        chores.advance(bench, lambda lease: self._attempt(lease, self._chores.is_untidy, lease))
+        cables.follow(bench)  # For the leases that have gone.
         if self.places.is_own:
             bench.locks = self.locks.of_others(bench.config["targets"])
         queue.serve(bench)
-        self._follow_cables()
-
-    def _follow_cables(self) -> None:
-        """USB ports are numbered anew at each boot."""
-        bench, followed = self.bench, {}
-        for lease in bench.holders():
-            uptime, seen = bench.clock.now - bench.clock.boot_time, lease.cables.get(self._boot, {})
-            sightings, stand_ins = bench.hardware.follow(bench.targets_of(lease), seen, uptime)
-            followed.update(stand_ins)
-            if sightings != seen:
-                bench.update(lease, cables={self._boot: sightings})
-        if followed != bench.hardware.followed:
-            bench.hardware = Hardware(bench.config, bench.hardware.scan, followed)
 
     def _attempt(self, lease: Lease, step: Callable[..., Result], *arguments: object) -> Result | None:
         """Run a step whose failure concerns only one lease. Returns its result, or None if it failed."""
@@ -240,6 +231,7 @@ class Keeper:
         lacks_a_lock = not all(self.locks.has(self._flocks_of(lease)) for lease in bench.holders())
         seconds = min(
             deadlines.seconds_to_next(bench),
+            chores.seconds_to_next(bench),
             LONGEST_SLEEP,
             RETRY_SECONDS if self._ledger_error or self.faults else LONGEST_SLEEP,
             LOCK_SECONDS if lacks_a_lock or bench.locks else LONGEST_SLEEP,

@@ -53,7 +53,12 @@ async def hold(call: Call, wish: requests.Hold) -> replies.SandboxLease:
             lacking.count, lacking.wait, lacking.preempt = count - len(targets), False, False
             new = taking.ask(bench, call.caller, lacking, rest, sandbox)
     if new:
-        await handover.hand_over(call, call.standing(new.id), requests.Claim())
+        try:
+            await handover.hand_over(call, call.standing(new.id), requests.Claim())
+        except BenchleaseError as error:
+            if not (error.code == "hook_failed" and wish.tag):
+                raise
+            return await hold(call, wish)  # That target is drained now.
         targets += call.standing(new.id).targets
     return {
         "changed": bool(new),

@@ -24,9 +24,15 @@ def summed_up(found: Sequence[openers.Opener]) -> Strangers:
     )
 
 
+def without_hooks(bench: Bench, found: list[openers.Opener]) -> list[openers.Opener]:
+    """Another lease's hook may have a hub open, to switch its own board."""
+    hooks = [run.cgroup for lease in bench.holders() for run in lease.runs if run.is_hook and run.cgroup_id]
+    return [opener for opener in found if not any(map(opener.is_in, hooks))]
+
+
 def by_target(bench: Bench, names: Iterable[str], found: Sequence[openers.Opener]) -> dict[str, Strangers]:
     configured = filter(bench.config["targets"].__contains__, names if found else ())
-    at = {name: [x for x in found if x.node in bench.hardware.guarded(name)] for name in configured}
+    at = {name: [x for x in found if x.node in bench.hardware.searched(name)] for name in configured}
     return {name: summed_up(some) for name, some in at.items() if some}
 
 
@@ -40,7 +46,7 @@ async def look_for(
         return [name for name in among if name in bench.config["targets"] and name not in held]
 
     searched = free(asked := set(names))
-    found = await search(searched) if searched else []
+    found = without_hooks(bench, await search(searched)) if searched else []
     others = {name: strangers for name, strangers in bench.strangers.items() if name not in asked}
     bench.strangers = {**others, **by_target(bench, free(searched), found)}
 

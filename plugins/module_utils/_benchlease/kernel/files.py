@@ -26,6 +26,10 @@ def node_at(path: str) -> tuple[int, int, int] | None:
         return None
 
 
+def sysfs_link(node: tuple[int, int, int]) -> str:
+    return "/sys/dev/{}/{}:{}".format("block" if node[0] else "char", *node[1:])
+
+
 def stamp(path: str) -> tuple[int, int, int] | None:
     """A value that changes whenever the file does. None if there is no such file."""
     try:

@@ -96,15 +96,15 @@ def initial_environment() -> dict[bytes, bytes]:
     return {name: value for name, _, value in entries if name}
 
 
-def mounts() -> list[tuple[int, str]]:
-    """Id and mount point of each mount."""
+def mounts() -> list[tuple[int, str, bytes, bytes]]:
+    """Of each mount: its id, its mount point, its device as MAJOR:MINOR, and the rest of its line, with its options."""
     table = []
     for line in read("/proc/self/mountinfo").split(b"\n")[:-1]:
         fields = line.split(b" ", 5)
         mount_point, *escaped = fields[4].split(b"\\")
         for part in escaped:
             mount_point += bytes([int(part[:3], 8)]) + part[3:]
-        table.append((int(fields[0]), os.fsdecode(mount_point)))
+        table.append((int(fields[0]), os.fsdecode(mount_point), fields[2], fields[5]))
     return table
 
 

@@ -11,6 +11,8 @@ from contextlib import suppress
 from . import cgroup
 
 FIRST_PASSED = 3
+UDEVADM = "/bin/udevadm"
+SETTLE_SECONDS = 30
 
 
 def directories(units: list[str]) -> list[str]:
@@ -41,3 +43,9 @@ def notify(state: str, descriptors: Sequence[int] = ()) -> None:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager, suppress(OSError):
             manager.connect(address.replace("@", "\0", 1) if address[0] == "@" else address)
             socket.send_fds(manager, [state.encode()], descriptors)
+
+
+def settle_udev() -> None:
+    """Wait until new nodes have their modes and links. Until then they are root's alone."""
+    if os.path.exists(UDEVADM):
+        subprocess.run([UDEVADM, "settle", f"--timeout={SETTLE_SECONDS}"], env={}, check=False, capture_output=True)

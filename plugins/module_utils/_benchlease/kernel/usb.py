@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 
 from ..errors import printable
 from . import procfs
+from .files import sysfs_link
 
 DEVICES = "/sys/bus/usb/devices"
 USBFS_MAJOR = 189
 HUB_CLASS = "09"
+HUB_DRIVER = "/sys/bus/usb/drivers/hub"
 
 
 def _read(path: str) -> str:
@@ -42,16 +46,58 @@ def details(port: str) -> dict[str, str]:
     return {"product": product, "busdev": f"{read['busnum']}:{read['devnum']}"}
 
 
+def _node(directory: str) -> tuple[tuple[int, int, int], str] | None:
+    """Of a device in sysfs: whether it is a block device, its major and its minor; and its path."""
+    event = dict(line.partition("=")[::2] for line in _read(f"{directory}/uevent").splitlines())
+    if "DEVNAME" not in event:
+        return None
+    is_block = event.get("DEVTYPE") in ("disk", "partition")
+    return (is_block, int(event["MAJOR"]), int(event["MINOR"])), f"/dev/{event['DEVNAME']}"
+
+
+def nodes_below(directory: str) -> dict[tuple[int, int, int], str]:
+    """The node of a device in sysfs, and every node below it, each with its path."""
+    return dict(filter(None, (_node(path) for path, _, files in os.walk(directory) if "dev" in files)))
+
+
 def nodes(port: str) -> dict[tuple[int, int, int], str]:
-    """By whether it is a block device, major and minor: the path of the usbfs node and of every node below it."""
-    found: dict[tuple[int, int, int], str] = {}
-    for directory, _, files in os.walk(f"{DEVICES}/{port}"):
-        if "dev" in files:
-            event = dict(line.partition("=")[::2] for line in _read(f"{directory}/uevent").splitlines())
-            if "DEVNAME" in event:
-                is_block = event.get("DEVTYPE") in ("disk", "partition")
-                found[is_block, int(event["MAJOR"]), int(event["MINOR"])] = f"/dev/{event['DEVNAME']}"
+    return nodes_below(f"{DEVICES}/{port}")
+
+
+def hubs() -> dict[str, tuple[tuple[int, int, int], str]]:
+    """By port, or for a root hub by its name such as usb1: each hub's usbfs node, and its path."""
+    found = {}
+    for entry in os.listdir(HUB_DRIVER) if os.path.isdir(HUB_DRIVER) else ():
+        port, is_interface, _ = entry.partition(":")
+        port = f"usb{port[:-2]}" if port.endswith("-0") else port
+        if is_interface and (node := _node(f"{DEVICES}/{port}")):
+            found[port] = node
     return found
+
+
+def port_of(node: tuple[int, int, int]) -> str | None:
+    """Of the USB device that a node belongs to, if it does."""
+    try:
+        path = os.readlink(sysfs_link(node))
+    except OSError:
+        return None
+    return next(reversed(re.findall(r"/(\d+-[\d.]+)(?=/|$)", path)), None) if "/usb" in path else None
+
+
+def driven_interfaces(port: str) -> frozenset[str]:
+    """Those that have a driver of the kernel's, such as 1.0. One that a program has claimed has usbfs instead."""
+    drivers = {path: os.path.realpath(path) for path in glob.glob(f"{DEVICES}/{port}/{port}:*/driver")}
+    return frozenset(path.split("/")[-2].partition(":")[2] for path in drivers if not drivers[path].endswith("/usbfs"))
+
+
+def lacks_a_driver(interface: str) -> bool:
+    return os.path.exists(f"{DEVICES}/{interface}") and not os.path.lexists(f"{DEVICES}/{interface}/driver")
+
+
+def attach_driver(interface: str) -> None:
+    """Whichever the kernel would choose."""
+    with open("/sys/bus/usb/drivers_probe", "wb", buffering=0) as file:
+        file.write(interface.encode())
 
 
 def rebind(port: str) -> None:

@@ -77,6 +77,24 @@ STEPS = (
     UPDATE runs SET user = coalesce((SELECT user FROM leases WHERE id = lease), '');
     CREATE TABLE last_used (target TEXT PRIMARY KEY, turn INTEGER NOT NULL);
     """,
+    # `leases.cables` stays, empty, since SQLite can drop a column only from 3.35 on.
+    """
+    ALTER TABLE leases ADD is_used INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE leases ADD chores TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE runs ADD is_hook INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE sightings (
+        selector TEXT NOT NULL,
+        boot TEXT NOT NULL,
+        port TEXT NOT NULL,
+        usb_id TEXT NOT NULL DEFAULT '',
+        driven TEXT NOT NULL DEFAULT '',
+        twins TEXT NOT NULL DEFAULT ''
+    );
+    INSERT INTO sightings (selector, boot, port)
+        SELECT cable.key, boots.key, json_extract(cable.value, '$[0]')
+        FROM leases, json_each(leases.cables) AS boots, json_each(boots.value) AS cable;
+    UPDATE leases SET is_used = client IS NULL, cables = '{}';
+    """,
 )
 VERSION = len(STEPS)
 

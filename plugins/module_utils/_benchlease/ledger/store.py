@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from ..errors import BenchleaseError
 from ..kernel import files
 from ..protocol.limits import MAX_HISTORY
-from ..rules.bench import Bench
-from ..rules.lease import Drain, Event, Lease, Run, Sandbox, State, Terms
-from ..rules.targets import Sighting
+from ..rules.bench import Bench, Sighting
+from ..rules.lease import OVER, Chore, Drain, Event, Lease, Run, Sandbox, State, Terms
 from . import schema
 
 MAX_BYTES = 64 << 20
 PAGE_COUNTS = ("page_count", "freelist_count", "page_size")
-JSON_COLUMNS = ("cables", "admitted", "sandbox", "clock", "terms", "guests", "news")
+JSON_COLUMNS = ("admitted", "sandbox", "clock", "terms", "guests", "news", "chores")
 # A request that ended at once is only in the history.
 LAST_ID = """SELECT max(coalesce(max(seq), 0), (SELECT coalesce(max(lease), 0) FROM history WHERE ends))
     FROM sqlite_sequence"""
@@ -27,19 +26,22 @@ DAMAGED = "Every target stays closed until root moves the file away, which forge
 
 def _lease(row: sqlite3.Row, runs: Sequence[Run]) -> Lease:
     fields = {**row, **{name: json.loads(row[name]) for name in JSON_COLUMNS}}
-    fields["terms"] = Terms(**fields["terms"])
-    fields["cables"] = {boot: {key: Sighting(*x) for key, x in seen.items()} for boot, seen in fields["cables"].items()}
+    fields.update(terms=Terms(**fields["terms"]), chores=tuple(Chore(**chore) for chore in fields["chores"]))
     fields.update(targets=tuple(row["targets"].split()), sandbox=Sandbox(**x) if (x := fields["sandbox"]) else None)
     state = State.QUEUED if row["wants"] else State.PREPARING if row["client"] else State.HELD
-    return Lease(state=State.ENDING if fields.pop("ending") else state, runs=tuple(runs), **fields)
+    del fields["cables"]
+    return Lease(state=(state, *OVER)[fields.pop("ending")], runs=tuple(runs), **fields)
 
 
 def _lease_row(lease: Lease) -> dict[str, object]:
-    row = {**vars(lease), "ending": lease.is_over, "sandbox": vars(lease.sandbox) if lease.sandbox else {}}
-    row["terms"] = vars(lease.terms)
-    row.update((name, json.dumps(row[name])) for name in JSON_COLUMNS)
+    row = {**vars(lease), "sandbox": lease.sandbox or {}, "ending": lease.is_over and OVER.index(lease.state) + 1}
+    row.update((name, json.dumps(row[name], default=vars)) for name in JSON_COLUMNS)
     del row["state"], row["runs"]
     return row
+
+
+def _sighting(row: sqlite3.Row) -> Sighting:
+    return Sighting(row["port"], row["usb_id"], tuple(row["driven"].split()), tuple(row["twins"].split()))
 
 
 def _event(row: sqlite3.Row) -> Event:
@@ -58,6 +60,7 @@ class Ledger:
         self._leases: dict[int, Lease] = {}  # As committed.
         self._drains: dict[str, Drain] = {}
         self._last_used: dict[str, int] = {}
+        self._sightings: dict[str, Sighting] = {}
         self.is_readable = False
 
     @contextmanager
@@ -96,6 +99,8 @@ class Ledger:
                 raise sqlite3.DatabaseError(f"a lease in it makes no sense ({error})") from None
             self._drains = {row["target"]: Drain(**row) for row in db.execute("SELECT * FROM drains")}
             self._last_used = dict(db.execute("SELECT * FROM last_used").fetchall())
+            of_this_boot = db.execute("SELECT * FROM sightings WHERE boot = ?", (bench.clock.boot,))
+            self._sightings = {row["selector"]: _sighting(row) for row in of_this_boot}
             (bench.last_id,) = db.execute(LAST_ID).fetchone()
         self._stamp, self.is_readable = files.stamp(self._path), True
         self.roll_back(bench)
@@ -103,7 +108,7 @@ class Ledger:
     def roll_back(self, bench: Bench) -> None:
         """Put the bench back to what was last committed."""
         bench.leases, bench.drains, bench.events = dict(self._leases), dict(self._drains), []
-        bench.last_used = dict(self._last_used)
+        bench.last_used, bench.sightings = dict(self._last_used), dict(self._sightings)
 
     def commit(self, bench: Bench) -> list[Event]:
         """Returns the events that are now in the history."""
@@ -116,23 +121,28 @@ class Ledger:
                 _insert(db, "leases", _lease_row(lease))
                 for run in lease.runs:
                     _insert(db, "runs", {**vars(run), "lease": lease.id})
-            if bench.drains != self._drains:
-                db.execute("DELETE FROM drains")
-                for drain in bench.drains.values():
-                    _insert(db, "drains", vars(drain))
-            if bench.last_used != self._last_used:
-                db.executemany(
-                    "REPLACE INTO last_used VALUES (?, ?)", bench.last_used.items() - self._last_used.items()
-                )
+            self._write_about_targets(db, bench)
             if bench.events:
                 _trim_history(db, max(_insert(db, "history", vars(event)) for event in bench.events))
             if not db.in_transaction:
                 return []
             db.commit()
         self._leases, self._drains, self._stamp = dict(bench.leases), dict(bench.drains), files.stamp(self._path)
-        self._last_used = dict(bench.last_used)
+        self._last_used, self._sightings = dict(bench.last_used), dict(bench.sightings)
         events, bench.events = bench.events, []
         return events
+
+    def _write_about_targets(self, db: sqlite3.Connection, bench: Bench) -> None:
+        if bench.drains != self._drains:
+            db.execute("DELETE FROM drains")
+            for drain in bench.drains.values():
+                _insert(db, "drains", vars(drain))
+        if bench.last_used != self._last_used:
+            db.executemany("REPLACE INTO last_used VALUES (?, ?)", bench.last_used.items() - self._last_used.items())
+        if bench.sightings != self._sightings:
+            db.execute("DELETE FROM sightings")
+            for selector, sighting in bench.sightings.items():
+                _insert(db, "sightings", {**vars(sighting), "selector": selector, "boot": bench.clock.boot})
 
     def history(self, targets: Sequence[str], user: str, limit: int, before: int) -> tuple[list[Event], int]:
         """One page of the latest entries, oldest first, and the `before` of the next page or 0.

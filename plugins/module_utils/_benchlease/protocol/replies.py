@@ -50,6 +50,7 @@ class Target(TypedDict):
     lease: Lease | None
     drain: Drain | None
     cables: list[str]
+    stand_ins: list[str]  # What is in the port of a cable that is away, and counts as that cable.
     nodes: list[str]
     absent: list[str]
     tags: list[str]
@@ -140,6 +141,7 @@ class SandboxLease(TypedDict):
 
 class Released(TypedDict):
     released: list[Lease]
+    drained: list[str]
     ended: str | None  # How the token's lease had ended already.
 
 

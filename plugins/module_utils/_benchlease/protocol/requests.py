@@ -211,7 +211,8 @@ class Renew(Control["replies.Renewal"]):
     ttl: int = 0
 
 
-class Release(Control["replies.Released"]): ...
+class Release(Control["replies.Released"]):
+    broken: str = ""  # Why its targets are to be drained.
 
 
 class Share(Control["replies.Sharing"]):

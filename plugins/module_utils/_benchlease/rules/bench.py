@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..errors import BenchleaseError
-from .lease import NEXT_STATES, Drain, Event, Lease, Run, State
+from .lease import NEXT_STATES, Chore, Drain, Event, Lease, Run, State
 from .targets import Hardware
 
 if TYPE_CHECKING:
@@ -40,6 +40,10 @@ class Clock:
     boot: str  # This boot's id.
     boot_time: float  # By the wall clock too, so it changes when that is set.
 
+    @property
+    def uptime(self) -> float:
+        return self.now - self.boot_time
+
 
 @dataclass(frozen=True)
 class Lock:
@@ -59,6 +63,16 @@ class Strangers:
     has_system_service: bool = False
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """Where and how a selector's cable was last seen, in this boot: ports are numbered anew at each."""
+
+    port: str
+    usb_id: str = ""
+    driven: tuple[str, ...] = ()  # The interfaces that should have a driver of the kernel's.
+    twins: tuple[str, ...] = ()  # The ports in which other cables have matched too, during its present lease.
+
+
 @dataclass
 class Bench:
     """The keeper puts in what it sees, the rules change `leases` and `drains`, and the keeper commits that."""
@@ -74,6 +88,7 @@ class Bench:
     leases: dict[int, Lease] = field(default_factory=dict)  # Oldest first.
     drains: dict[str, Drain] = field(default_factory=dict)
     last_used: dict[str, int] = field(default_factory=dict)  # By target. The later its last lease ended, the higher.
+    sightings: dict[str, Sighting] = field(default_factory=dict)  # By selector.
     last_id: int = 0
     events: list[Event] = field(default_factory=list)  # Since the last commit.
 
@@ -150,7 +165,7 @@ class Bench:
 
     def hold(self, lease: Lease) -> Lease:
         """Hand a lease to its holder. Its TTL and the bench's limit count from here."""
-        lease = self._advance(lease, State.HELD, client=None, started=self.clock.now, expires=None)
+        lease = self._advance(lease, State.HELD, client=None, is_used=True, started=self.clock.now, expires=None)
         self.record("leased", lease.targets, lease.user, of=lease)
         return (
             self.update(lease, expires=min(lease.started + lease.ttl, self.latest_end(lease))) if lease.ttl else lease
@@ -160,14 +175,16 @@ class Bench:
         """Begin a lease's end, unless that has begun. The lease keeps its targets until it is gone."""
         if not (lease := self.leases[lease.id]).is_over:
             # A lease that was never held mustn't stop the container that its sandbox was to replace.
-            lease = self._advance(lease, State.ENDING, sandbox=lease.sandbox if lease.state is State.HELD else None)
+            sandbox = lease.sandbox if lease.state is State.HELD else None
+            under_way = tuple(chore for chore in lease.chores if chore.process)  # A hook isn't cut in half.
+            lease = self._advance(lease, State.ENDING, sandbox=sandbox, chores=under_way)
             self.record(event, lease.targets, actor, detail, lease)
             self.events[-1] = replace(self.events[-1], ends=True, token=lease.token)
 
-    def clean(self, lease: Lease) -> None:
-        self._advance(lease, State.CLEANING)
+    def clean(self, lease: Lease, chores: Iterable[Chore]) -> Lease:
+        return self._advance(lease, State.CLEANING, chores=tuple(chores))
 
     def remove(self, lease: Lease) -> None:
-        if not lease.client:
+        if lease.is_used:
             self.last_used.update(dict.fromkeys(lease.targets, max(self.last_used.values(), default=0) + 1))
         del self.leases[self._advance(lease, State.GONE).id]

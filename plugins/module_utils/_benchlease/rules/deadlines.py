@@ -34,7 +34,10 @@ def watched(bench: Bench) -> set[str]:
     found = {lease.client for lease in bench.leases.values() if lease.client}
     for lease in bench.holders():
         found.update(*((run.runner, run.command) for run in lease.runs))
-        has_background = lease.token or lease.sandbox or len(lease.runs) > 1  # The others end with their command.
+        has_background = (
+            lease.token or lease.sandbox or lease.client or len(lease.runs) > 1
+        )  # Else it ends with its run.
+        found.update(chore.process for chore in lease.chores if chore.process)
         found.update(lease.own_cgroups() if has_background else ())
         found.update(lease.sandbox.starter.split()[1:] if lease.sandbox else ())
     return found
@@ -55,7 +58,7 @@ def running_out(bench: Bench, lease: Lease) -> tuple[str, str] | None:
         return ("left", "it stopped waiting, or didn't take its turn") if is_over else None
     if lease.token:
         return ("expired", "its time was up") if now >= (lease.expires or 0) and not is_busy(bench, lease) else None
-    own = [in_foreground(bench, run) for run in lease.runs if not run.is_joined]
+    own = [in_foreground(bench, run) for run in lease.runs if not (run.is_joined or run.is_hook)]
     return None if lease.sandbox or (own and all(own)) else ("finished", "")
 
 
@@ -111,12 +114,14 @@ def end_lapsed(bench: Bench) -> None:
 
 
 def runs_to_stop(bench: Bench, lease: Lease) -> list[Run]:
-    """What a command leaves running in the background may stay until its lease ends."""
-    return [
-        run
-        for run in lease.runs
-        if lease.is_over or run.is_stopping or not (in_foreground(bench, run) or run.cgroup in bench.alive)
-    ]
+    """What a command leaves running in the background may stay until its lease ends. A hook may finish even then."""
+
+    def may_stay(run: Run) -> bool:
+        if in_foreground(bench, run):
+            return run.is_hook or not lease.is_over
+        return run.cgroup in bench.alive and not lease.is_over
+
+    return [run for run in lease.runs if run.is_stopping or not may_stay(run)]
 
 
 def grace_left(bench: Bench, lease: Lease, signalled: float | None) -> float:
@@ -160,20 +165,6 @@ def hear_engine(bench: Bench, lease: Lease, is_gone: bool) -> None:
             bench.end(lease, "finished", detail="its container was stopped or removed")
         else:
             bench.update(lease, expires=bench.clock.now + SANDBOX_SECONDS)
-
-
-def remove_empty(bench: Bench) -> None:
-    """Take the next step for each ending lease that has no process left."""
-    for lease in [lease for lease in bench.leases.values() if lease.state is State.ENDING and not lease.runs]:
-        if not lease.sandbox:
-            bench.remove(lease)
-        elif lease.sandbox.slice not in bench.alive:
-            bench.clean(lease)
-
-
-def hear_clean_up(bench: Bench, lease: Lease, is_done: bool) -> None:
-    if is_done and lease.state is State.CLEANING:
-        bench.remove(lease)
 
 
 def renew_turns(bench: Bench) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..config.stored import configured
@@ -58,10 +59,13 @@ def release(bench: Bench, caller: Caller, lease: Lease, request: requests.Releas
     """An admin needs no force for another user's lease, since the history names the admin."""
     if lease.uid != caller.uid and permissions.is_admin(bench, caller):
         bench.end(lease, "released", caller.name)
-    elif lease.is_over:
+    elif lease.is_over and not request.broken:
         permissions.require_holder(caller, lease)
     else:
         bench.end(lease, "released", caller.name, take_control(bench, caller, lease, request, is_inside))
+    if request.broken:
+        named = set(configured(bench.config, request.targets))
+        _drain(bench, caller, [name for name in bench.targets_of(lease) if name in named or not named], request.broken)
 
 
 def preempt(bench: Bench, caller: Caller, leases: Sequence[Lease], reason: str, now: bool = False) -> None:
@@ -74,10 +78,13 @@ def preempt(bench: Bench, caller: Caller, leases: Sequence[Lease], reason: str, 
 
 def drain(bench: Bench, caller: Caller, targets: Sequence[str], reason: str) -> list[str]:
     permissions.require_admin(bench, caller, "drain")
-    names = configured(bench.config, targets)
+    _drain(bench, caller, names := configured(bench.config, targets), reason)
+    return names
+
+
+def _drain(bench: Bench, caller: Caller, names: list[str], reason: str) -> None:
     bench.drains.update((name, Drain(name, caller.name, reason, bench.clock.now)) for name in names)
     bench.record("drained", names, caller.name, reason)
-    return names
 
 
 def resume(bench: Bench, caller: Caller, targets: Sequence[str]) -> list[str]:
@@ -104,5 +111,8 @@ def let_go(bench: Bench, caller: Caller, lease: Lease, keep: Sequence[str]) -> N
     if not kept:
         bench.end(bench.update(lease, sandbox=None) if keep else lease, "released", caller.name)
     elif kept != lease.targets:
-        bench.record("released", [name for name in lease.targets if name not in keep], caller.name, of=lease)
+        rest = tuple(name for name in lease.targets if name not in keep)
         bench.update(lease, targets=kept)
+        # As a lease of their own, so that they are cleaned before they pass on.
+        bench.enqueue(given_back := replace(lease, id=bench.last_id + 1, targets=rest, sandbox=None, runs=()))
+        bench.end(given_back, "released", caller.name)

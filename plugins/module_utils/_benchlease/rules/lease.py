@@ -6,15 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from .targets import Sighting
-
 
 class State(Enum):
     QUEUED = "waits for its targets"
-    PREPARING = "has its targets, which are guarded; its client has yet to claim them"
+    PREPARING = "has its targets, which are guarded; its client has yet to claim them, or `before_lease` runs"
     HELD = "is its holder's to use"
     ENDING = "its processes are being stopped"
-    CLEANING = "nothing runs in it, and its slice is being removed"
+    CLEANING = "its holder's processes are gone, and its targets are being made ready for the next"
     GONE = "its targets have passed on"
 
 
@@ -22,7 +20,7 @@ NEXT_STATES = {
     State.QUEUED: (State.PREPARING, State.ENDING),
     State.PREPARING: (State.HELD, State.QUEUED, State.ENDING),
     State.HELD: (State.ENDING,),
-    State.ENDING: (State.CLEANING, State.GONE),
+    State.ENDING: (State.CLEANING,),
     State.CLEANING: (State.GONE,),
 }
 OVER = (State.ENDING, State.CLEANING)
@@ -44,9 +42,15 @@ class Run:
     user: str = ""
     name: str = ""  # By which a client on another machine stops it.
     is_joined: bool = False  # Then the lease doesn't end with it.
+    is_hook: bool = False  # Then it has no user, and is its own runner.
     is_background: bool = False  # Its command's end has been seen.
     is_stopping: bool = False  # Although its lease goes on.
     signalled: float | None = None  # When its processes got SIGTERM.
+
+    @property
+    def is_only_a_client(self) -> bool:
+        """Of a command from another machine. There is nothing of it to stop here."""
+        return self.command == self.runner and not self.is_hook
 
     @property
     def place(self) -> str:
@@ -73,6 +77,19 @@ class Terms:
     prefer: Sequence[str] = field(default_factory=list)
     may_wait: bool = False
     evicts: bool = False
+    place: int = 0  # The id of an earlier request, whose place in the queue it has.
+
+
+@dataclass(frozen=True)
+class Chore:
+    """A step that makes targets ready for their holder, or for the next one. See rules/chores.py."""
+
+    kind: str
+    target: str = ""
+    process: str = ""  # Of a hook that has started.
+    boot: str = ""
+    started: float = 0  # In seconds after boot.
+    is_late: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,12 +113,13 @@ class Lease:
     token: str | None = None
     ttl: int | None = None
     sandbox: Sandbox | None = None
-    cables: Mapping[str, Mapping[str, Sighting]] = field(default_factory=dict)  # By boot, and by selector.
     admitted: Mapping[str, str] = field(default_factory=dict)  # By cgroup: what that is.
     runs: tuple[Run, ...] = ()
     terms: Terms = field(default_factory=Terms)
     guests: Mapping[str, int] = field(default_factory=dict)  # The uid of each user with whom it is shared.
     news: Sequence[str] = field(default_factory=list)  # What its holder has yet to be told.
+    is_used: bool = False  # Whether a hook or its holder has had its targets, so that they need cleaning.
+    chores: tuple[Chore, ...] = ()  # Those that are left, in order.
 
     @property
     def is_over(self) -> bool:

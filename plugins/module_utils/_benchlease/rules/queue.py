@@ -85,8 +85,9 @@ class _Claims:
 
 
 def in_turn(leases: Iterable[Lease]) -> list[Lease]:
-    """Of leases that are oldest first, those that wait."""
-    return sorted((lease for lease in leases if lease.state is State.QUEUED), key=lambda lease: -lease.priority)
+    """Those that wait."""
+    waiters = (lease for lease in leases if lease.state is State.QUEUED)
+    return sorted(waiters, key=lambda lease: (-lease.priority, lease.terms.place or lease.id))
 
 
 def _plan(bench: Bench, leases: list[Lease]) -> Iterator[tuple[Lease, list[str] | Obstacle, bool]]:

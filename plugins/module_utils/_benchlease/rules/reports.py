@@ -10,7 +10,7 @@ from ..errors import BenchleaseError
 from ..protocol import errors
 from . import deadlines
 from .bench import Bench, Lock
-from .lease import Drain, Event, Lease
+from .lease import Chore, Drain, Event, Lease
 from .targets import describe
 
 if TYPE_CHECKING:
@@ -37,8 +37,17 @@ def _joined(bench: Bench, lease: Lease) -> list[str]:
     return sorted({run.user for run in lease.runs if run.is_joined and deadlines.in_foreground(bench, run)})
 
 
+def chore_summary(chore: Chore) -> str:
+    """What is waited for."""
+    if not chore.target:
+        return "its targets are tidied up"
+    return f"{chore.target} has appeared" if chore.kind == "appear" else f"{chore.kind} of {chore.target} has run"
+
+
 def _term(bench: Bench, lease: Lease) -> str:
     now, limit = bench.clock.now, bench.latest_end(lease)
+    if lease.chores:
+        return f"{'ending' if lease.is_over else 'about to start'}, once {chore_summary(lease.chores[0])}"
     if lease.is_over:
         left = deadlines.longest_grace_left(bench, lease)
         return "ending once its processes have stopped" + f", in {as_text(left)} at most" * (left > 0)
@@ -122,6 +131,10 @@ def of_targets(bench: Bench, names: Sequence[str]) -> list[replies.Target]:
             "lease": held.get(name),
             "drain": _of_drain(bench.drains[name]) if name in bench.drains else None,
             "cables": [describe(cable.usb) for cable in bench.hardware.cables([name])],
+            "stand_ins": [
+                f"{describe(cable.usb)} stands in for {selector}"
+                for selector, cable in bench.hardware.stand_ins(name).items()
+            ],
             "nodes": sorted(bench.hardware.nodes(name).values()),
             "absent": bench.hardware.absent(name),
             "tags": target["tags"],

@@ -137,9 +137,10 @@ def ask(
     return lease
 
 
-def pending(bench: Bench, caller: Caller) -> Lease | None:
+def pending(bench: Bench, caller: Caller, but: Lease | None = None) -> Lease | None:
     """The request that the caller's process has made already. A client that reconnects so keeps its place."""
-    return next((x for x in bench.leases.values() if x.client == caller.process and not x.is_over), None)
+    own = (x for x in bench.leases.values() if x.client == caller.process and not x.is_over)
+    return next((lease for lease in own if not but or lease.id != but.id), None)
 
 
 def lease_of_token(bench: Bench, token: str, ending: Event | None) -> Lease:
@@ -171,7 +172,7 @@ def require_claimable(bench: Bench, caller: Caller, lease: Lease) -> None:
     if lease.state is State.QUEUED or not is_its_own:
         raise BenchleaseError("not_allowed", f"lease {lease.id} isn't this process's to enter", "Use: benchlease run")
     permissions.require_guard(bench)
-    if lease.client or lease.uid != caller.uid:
+    if (lease.client and not lease.is_used) or lease.uid != caller.uid:
         permissions.require_usable(bench, caller, lease.targets)  # The bench may have changed during the wait.
 
 
@@ -186,7 +187,7 @@ def let_in(bench: Bench, caller: Caller, lease: Lease, run: Run | None) -> None:
     """Add a command to a lease, and hand the lease to its holder if it is preparing."""
     if run:
         require_room_for_a_run(bench, lease)
-    elif not (lease.token or lease.sandbox or lease.runs):
+    elif lease.client and not (lease.token or lease.sandbox):
         # A `run` from another machine has no command here yet, so its lease lasts as long as the process that asked.
         run = Run(0, f"client of {lease.id}", bench.clock.boot, caller.process, caller.process, caller.name)
     if run:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ..cdi.names import TARGET_KIND
 from ..config import probes
@@ -16,14 +16,6 @@ if TYPE_CHECKING:
 
 Node = tuple[int, int, int]  # Whether it is a block device, major and minor; or PORT, the port and 0.
 PORT = 2
-REENUMERATION_SECONDS = 15
-
-
-class Sighting(NamedTuple):
-    """Where a leased cable was last seen."""
-
-    port: str
-    empty_since: float | None  # In seconds after boot.
 
 
 @dataclass(frozen=True)
@@ -31,6 +23,7 @@ class Cable:
     usb: Mapping[str, str]  # Its `port`, `id` and `serial`.
     busdev: str
     nodes: Mapping[Node, str]
+    driven: frozenset[str] = frozenset()  # The interfaces that have a driver of the kernel's, such as 1.0.
 
 
 @dataclass(frozen=True)
@@ -48,64 +41,86 @@ class Scan:
     cables: tuple[Cable, ...] = ()
     paths: Mapping[str, Node] = field(default_factory=dict)
     gpus: Mapping[str, Gpu] = field(default_factory=dict)
+    partitions: Mapping[Node, Mapping[Node, str]] = field(default_factory=dict)  # Of the disks among `paths`.
+    usb_ports: Mapping[Node, str] = field(default_factory=dict)  # Of those among `paths` that are on USB.
+    hubs: Mapping[str, tuple[Node, str]] = field(default_factory=dict)  # By port: each hub's node, and its path.
 
 
 class Hardware:
-    """A configuration and a scan. `followed` has the cables that stand in for those of leases, by selector."""
+    """A configuration and a scan, with what rules/cables.py makes of them.
 
-    def __init__(self, config: Config, scan: Scan, followed: Mapping[str, Cable] | None = None) -> None:
+    Both go by selector, as `describe` gives it. `chosen` has the cables of those that don't mean what they match, and
+    `homes` the port in which each was last seen.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        scan: Scan,
+        chosen: Mapping[str, list[Cable]] | None = None,
+        homes: Mapping[str, str] | None = None,
+    ) -> None:
         self.config = config
         self.scan = scan
-        self.followed = followed or {}
+        self.chosen = chosen or {}
+        self.homes = homes or {}
         self._targets = config["targets"]
-        self._matching: dict[str, list[Cable]] = {}
-        for cable in scan.cables:
-            for key in probes.keys_matching(cable.usb):
-                self._matching.setdefault(key, []).append(cable)
         # Each reconcile asks for these again.
         self.nodes, self.claims, self.absent = cache(self._nodes), cache(self._claims), cache(self._absent)
+        self.selectors, self.hubs = cache(self._selectors), cache(self._hubs)
 
-    def _cables(self, selector: Mapping[str, str]) -> list[Cable]:
-        followed = self.followed.get(describe(selector)) if self.followed else None
-        return [followed] if followed else self._matching.get(probes.key_of(selector), [])
+    def _selectors(self, name: str) -> list[str]:
+        return list(map(describe, self._targets[name]["usb"]))
+
+    @cached_property
+    def matches(self) -> dict[str, list[Cable]]:
+        """For each selector of the configuration, the cables that it matches."""
+        by_key: dict[str, list[Cable]] = {}
+        for cable in self.scan.cables:
+            for key in probes.keys_matching(cable.usb):
+                by_key.setdefault(key, []).append(cable)
+        selectors = (selector for target in self._targets.values() for selector in target["usb"])
+        return {describe(selector): by_key.get(probes.key_of(selector), []) for selector in selectors}
+
+    @cached_property
+    def named_ports(self) -> set[str]:
+        """Of the cables that some target names by serial or ID."""
+        selectors = (one for target in self._targets.values() for one in target["usb"] if list(one) != ["port"])
+        return {cable.usb["port"] for selector in selectors for cable in self.matches[describe(selector)]}
+
+    def _cables(self, selector: str) -> list[Cable]:
+        return self.chosen.get(selector, self.matches[selector])
 
     def cables(self, names: Iterable[str]) -> list[Cable]:
-        return [cable for name in names for one in self._targets[name]["usb"] for cable in self._cables(one)]
+        return [cable for name in names for selector in self.selectors(name) for cable in self._cables(selector)]
+
+    def twins(self) -> list[Cable]:
+        """The cables that match a leased target's selector, but aren't the one that its lease began with."""
+        return [cable for selector, own in self.chosen.items() for cable in self.matches[selector] if cable not in own]
+
+    def stand_ins(self, name: str) -> dict[str, Cable]:
+        """By selector: what is in the port of a cable that is away, as that cable's bootloader would be."""
+        chosen = ((selector, cable) for selector in self.selectors(name) for cable in self.chosen.get(selector, ()))
+        return {selector: cable for selector, cable in chosen if cable not in self.matches[selector]}
 
     def other_ports(self, names: Iterable[str]) -> set[str]:
-        """The USB ports of the cables that only other targets have."""
-        return {cable.usb["port"] for cable in self.cables(self._targets)} - {x.usb["port"] for x in self.cables(names)}
+        """The USB ports of the cables that only other targets have, and of twins."""
+        ports = {cable.usb["port"] for cable in (*self.cables(self._targets), *self.twins())}
+        return ports - {cable.usb["port"] for cable in self.cables(names)}
 
-    def follow(
-        self, names: Iterable[str], seen: Mapping[str, Sighting], uptime: float
-    ) -> tuple[dict[str, Sighting], dict[str, Cable]]:
-        """Where a lease's cables are now, and which newcomers are taken to be them.
-
-        A cable that loads firmware comes back with other IDs, so what is soon in its port counts as that cable.
-        """
-        sightings, followed = {}, {}
-        for selector in (selector for name in names for selector in self._targets[name]["usb"]):
-            key = describe(selector)
-            if cables := self._matching.get(probes.key_of(selector)):
-                sightings[key] = Sighting(cables[0].usb["port"], None)
-            elif key in seen:
-                port, gone = seen[key]
-                successor = next((cable for cable in self.scan.cables if cable.usb["port"] == port), None)
-                if successor and (gone is None or uptime - gone < REENUMERATION_SECONDS) and self._is_new(successor):
-                    followed[key], sightings[key] = successor, Sighting(port, None)
-                else:
-                    sightings[key] = Sighting(port, gone or uptime)
-        return sightings, followed
-
-    def _is_new(self, cable: Cable) -> bool:
-        """Whether no target names it by serial or ID."""
-        selectors = (one for target in self._targets.values() for one in target["usb"] if list(one) != ["port"])
-        return probes.keys_matching(cable.usb).isdisjoint(map(probes.key_of, selectors))
+    def _hubs(self, name: str) -> dict[Node, str]:
+        """The nodes of the hubs through which a target's hardware is plugged in, or was last."""
+        ports = [self.homes.get(describe(one), one.get("port")) for one in self._targets[name]["usb"]]
+        ports += [self.scan.usb_ports.get(node) for node in self.nodes(name)]
+        above = (hub for port in filter(None, ports) for hub in probes.hubs_above(port))
+        return dict(self.scan.hubs[hub] for hub in above if hub in self.scan.hubs)
 
     def plain_nodes(self, name: str) -> dict[Node, str]:
         """The target's nodes that no vendor's spec names, each with a path."""
         found = {node: path for cable in self.cables([name]) for node, path in cable.nodes.items()}
         found.update((node, path) for path in self._targets[name]["devices"] if (node := self.scan.paths.get(path)))
+        for disk in self.scan.partitions.keys() & found.keys():
+            found.update(self.scan.partitions[disk])
         return found
 
     def _gpus(self, name: str) -> list[Gpu]:
@@ -122,15 +137,23 @@ class Hardware:
         """The target's nodes and ports."""
         return {**self.nodes(name), **{(PORT, port, 0): f"port {port}" for port in self._targets[name]["ports"]}}
 
+    def searched(self, name: str) -> dict[Node, str]:
+        """What no stranger may have open when a lease on the target begins."""
+        return {**self.hubs(name), **self.guarded(name)}
+
     def _absent(self, name: str) -> list[str]:
         """What the target names that isn't there now."""
         target = self._targets[name]
-        cables = [describe(selector) for selector in target["usb"] if not self._cables(selector)]
+        cables = [selector for selector in self.selectors(name) if not self._cables(selector)]
         unresolved = [device_id for device_id in target["cdi"] if self.scan.gpus[device_id].error]
         paths = [*target["devices"], *(path for gpu in self._gpus(name) for path in gpu.nodes)]
         return [*cables, *unresolved, *(path for path in paths if path not in self.scan.paths)]
 
     def lacks(self, name: str) -> list[str]:
+        """What keeps a target from being handed out by tag. Its `before_lease` is trusted to bring all that."""
+        return [] if self._targets[name]["before_lease"] else [*self.awaited(name), *self.stand_ins(name)]
+
+    def awaited(self, name: str) -> list[str]:
         """What must come before the target can be used. A GPU's nodes that are made at first use needn't."""
         absent = self.absent(name)
         return absent and [x for x in absent if not any(gpu.nodes.get(x) for gpu in self._gpus(name))]
@@ -157,11 +180,11 @@ class Hardware:
         """Why there is no telling what a lease on the target would guard."""
         for error in filter(None, (gpu.error for gpu in self._gpus(name))):
             return error.copy()
-        for selector in self._targets[name]["usb"]:
+        for selector in self.selectors(name):
             if len(cables := self._cables(selector)) > 1:
                 return BenchleaseError(
                     "ambiguous_cable",
-                    f"{name}: {describe(selector)} matches {' and '.join(describe(cable.usb) for cable in cables)}",
+                    f"{name}: {selector} matches {' and '.join(describe(cable.usb) for cable in cables)}",
                     "Add the cable's serial or port to the target, and run the role again.",
                 )
         return None
@@ -181,7 +204,10 @@ class Hardware:
             "CDI": self.cdi_ids(names),
             "TTY": [path for path in real_paths if path.startswith("/dev/tty")],
         }
-        return {f"BENCHLEASE_{name}": " ".join(dict.fromkeys(listed)) for name, listed in values.items()}
+        variables = {f"BENCHLEASE_{name}": list(listed) for name, listed in values.items()}
+        for variable, value in (entry for name in names for entry in self._targets[name]["env"].items()):
+            variables.setdefault(variable, []).append(value)
+        return {name: " ".join(dict.fromkeys(listed)) for name, listed in variables.items()}
 
 
 def describe(usb: Mapping[str, str]) -> str:

@@ -31,7 +31,7 @@ class Mounts:
     def __init__(self) -> None:
         # The kernel's own has content and no size.
         is_genuine = os.path.isfile(MOUNTINFO) and not os.path.getsize(MOUNTINFO)
-        self._table = procfs.mounts() if is_genuine else []
+        self._table = [mount[:2] for mount in procfs.mounts()] if is_genuine else []
         if [point for _, point in self._within("/proc")].count("/proc") != 1 or self._within(f"/proc/{os.getpid()}"):
             raise displaced("/proc")
 
