@@ -42,6 +42,11 @@ options:
       - C(cdi) lists CDI IDs, and covers each one's own nodes. C(ports) lists TCP ports of this host, or ranges.
       - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
       - C(users) narrows O(users) for one target. With C(require_lease), it is closed to everyone while nobody holds it.
+      - C(private_ports) lists TCP ports that each lease has to itself. By default a target with C(usb) or C(devices) has
+        the debuggers'.
+      - C(before_lease) and C(after_lease) are commands that root runs inside the lease, as a list or as a text for the
+        shell. One that fails, or takes longer than C(hook_timeout) (by default V(2m)), drains the target.
+      - C(env) has variables for the lease's commands and hooks.
       - If this is left out, the bench keeps the targets that it has. V({}) removes them all.
     type: dict
   users:

@@ -105,7 +105,7 @@ def test_a_board_may_be_absent_until_its_hook_has_switched_it_on(bench):
 
 def test_after_lease_runs_when_the_bench_is_back_from_a_reboot(lease_bench):
     with hooked(lease_bench, after_lease="systemctl is-system-running >/srv/after; true"):
-        lease_bench.run(f"systemd-run {RUN} sleep 1h; until benchlease status | grep -q leased; do sleep 0.05; done")
+        lease_bench.run(f"systemd-run {RUN} sleep 1h; until pgrep -fx 'sleep 1h'; do sleep 0.05; done")
         lease_bench.reboot()
         wait_until(lambda: not lease_of(lease_bench), "the lease to be cleaned")
         assert lease_bench.run("cat /srv/after").stdout.strip() in ("running", "degraded")

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from ..config.locations import Places
+from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..hardware import leftovers
 from ..kernel import cgroup, procfs, systemd
@@ -22,8 +23,8 @@ from .threads import in_thread
 
 SLICE_SECONDS = 2
 LOOK_SECONDS = 0.25
-# A bench that boots or shuts down has no network or udev for a hook. But one of its services may be what waits.
-UNSETTLED = ("initializing", "starting", "stopping")
+# A bench that boots has no network or udev for a hook. But one of its services may be what waits.
+BOOTING = ("initializing", "starting")
 LONGEST_BOOT = 300
 
 
@@ -41,6 +42,7 @@ class Chores:
         rescan: Callable[[], Awaitable[None]],
     ) -> None:
         self._places, self._bench, self._change, self._rescan = places, bench, change, rescan
+        self._boot_deadline = time.monotonic() + LONGEST_BOOT
 
     def _nodes_to_clear(self, lease: Lease) -> dict[Node, str]:
         """What a `before_lease` has mounted or locked is meant for the holder."""
@@ -63,7 +65,10 @@ class Chores:
             await self._wait_for_board(lease, chore)
         elif chore.process:
             await self._fetch_outcome(lease, chore)
-        elif await self._is_unsettled():
+        elif (state := await self._system_state()) == "stopping":  # As a fault, so that no client waits for the hook.
+            message = f"the bench is shutting down, so {chore.kind} of {chore.target} doesn't run now"
+            raise BenchleaseError("busy", message, "The keeper cleans up when the bench is back.")
+        elif state in BOOTING and time.monotonic() < self._boot_deadline:
             await asyncio.sleep(1)
         else:
             await self._start_hook(lease, chore)
@@ -111,9 +116,8 @@ class Chores:
                 await asyncio.sleep(LOOK_SECONDS)
                 await self._rescan()
 
-    async def _is_unsettled(self) -> bool:
-        state = "" if self._places.is_own else await in_thread(systemd.systemctl, "is-system-running")
-        return state == "stopping" or (state in UNSETTLED and self._bench.clock.uptime < LONGEST_BOOT)
+    async def _system_state(self) -> str:
+        return "" if self._places.is_own else await in_thread(systemd.systemctl, "is-system-running")
 
     def _variables(self, lease: Lease, chore: Chore) -> dict[str, str]:
         about = {"HOOK": chore.kind, "LEASE": lease.id, "USER": lease.user, "LABEL": lease.label}
@@ -147,7 +151,7 @@ class Chores:
     async def _fetch_outcome(self, lease: Lease, chore: Chore) -> None:
         outcome = await in_thread(Hook(self._places, chore.kind, chore.target).outcome)
         is_cut_off = chore.boot != self._bench.clock.boot or not outcome.has_started
-        if is_cut_off or (outcome.status != 0 and not chore.is_late and await self._is_unsettled()):
+        if is_cut_off or (outcome.status != 0 and await self._system_state() == "stopping"):
             self._tell(lease, chore, chores.hear_interruption, chore)
         else:
             await self._catch_up()
