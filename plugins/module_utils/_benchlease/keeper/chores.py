@@ -42,6 +42,7 @@ class Chores:
         rescan: Callable[[], Awaitable[None]],
     ) -> None:
         self._places, self._bench, self._change, self._rescan = places, bench, change, rescan
+        self._tidying: set[int] = set()  # Leases that may look tidy already, while udev or an unmount is at work.
         self._boot_deadline = time.monotonic() + LONGEST_BOOT
 
     def _nodes_to_clear(self, lease: Lease) -> dict[Node, str]:
@@ -51,8 +52,8 @@ class Chores:
 
     def is_untidy(self, lease: Lease) -> bool:
         """Quick enough for the loop, so that a lease with nothing to tidy passes on in one commit."""
-        if self._places.is_own:
-            return False
+        if self._places.is_own or lease.id in self._tidying:
+            return lease.id in self._tidying
         interfaces = cables.driven_interfaces(self._bench, lease)
         return bool(leftovers.detached(interfaces)) or leftovers.are_there(self._nodes_to_clear(lease))
 
@@ -97,10 +98,14 @@ class Chores:
             self._tell(lease, chore, chores.hear_done)
 
     async def _tidy(self, lease: Lease, chore: Chore) -> None:
-        if detached := leftovers.detached(cables.driven_interfaces(self._bench, lease)):
-            await in_thread(leftovers.attach_drivers, detached)
-            await self._catch_up()
-        await in_thread(leftovers.clear, self._nodes_to_clear(lease))
+        self._tidying.add(lease.id)
+        try:
+            if detached := leftovers.detached(cables.driven_interfaces(self._bench, lease)):
+                await in_thread(leftovers.attach_drivers, detached)
+                await self._catch_up()
+            await in_thread(leftovers.clear, self._nodes_to_clear(lease))
+        finally:
+            self._tidying.remove(lease.id)
         self._tell(lease, chore, chores.hear_done)
 
     async def _wait_for_board(self, lease: Lease, chore: Chore) -> None:
