@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..errors import BenchleaseError
 from ..kernel import network
 from ..rules.bench import Bench, Mode
-from ..rules.targets import PORT, Node
 from . import entries, links
 from .links import Guard
+from .private_ports import PrivatePorts
 
 if TYPE_CHECKING:
     from ..config.stored import Config
@@ -33,39 +33,54 @@ class Enforcer:
 
     def __init__(self) -> None:
         self._guard: Guard | None = None
+        self._private_ports = PrivatePorts()
+        self._addresses: network.Addresses | None = None
 
     def enforce(self, bench: Bench) -> Mode:
-        holders = entries.holders(bench)
-        return self._apply(
-            bench.config, holders, lambda to: to.enforce(holders, entries.members(bench, to) if holders else [])
-        )
+        def fill(guard: Guard) -> None:
+            holders, ports = entries.holders(bench), self._private_ports.of_leases(bench)
+            members = entries.members(bench, guard) if holders or ports else []
+            guard.enforce(holders, members)
+            if guard.has_private_ports:
+                self._private_ports.enforce(bench, guard, ports, members)
+
+        return self._apply(bench.config, fill)
 
     def close_everything(self, bench: Bench) -> Mode:
         """For when nobody knows what is leased. Whoever is in a lease already keeps what they have."""
         nodes = [node for name in bench.config["targets"] for node in bench.hardware.guarded(name)]
-        return self._apply(bench.config, nodes, lambda to: to.close_free(nodes))
+        return self._apply(bench.config, lambda to: to.close_free(nodes))
 
     def denials(self) -> list[links.Denial]:
         """The latest first."""
         return sorted(self._guard.denials() if self._guard else (), key=lambda denial: -denial.time)
 
-    def _use(self, guard: Guard | None) -> None:
-        if self._guard and guard and guard.is_same_as(self._guard):  # Ours knows what its maps hold.
-            guard, self._guard = self._guard, guard
-        if self._guard:
-            self._guard.close()
-        self._guard = guard
+    def moved_ports(self) -> dict[int, tuple[int, int]]:
+        """For each spare port in use, the lease and the private port that it has bound."""
+        return self._guard.moved_ports() if self._guard else {}
 
-    def _apply(self, config: Config, nodes: Iterable[Node], fill: Callable[[Guard], None]) -> Mode:
+    def _guard_for(self, config: Config) -> tuple[Guard, bool]:
+        """The guard to fill, and whether it is attached."""
+        if self._guard and self._guard.is_in_place(config):
+            return self._guard, True
+        found = Guard.attached(config)
+        last, self._guard = self._guard, found or Guard.load(config, self._guard)
+        self._private_ports = PrivatePorts()
+        if last:
+            last.close()
+        return self._guard, bool(found)
+
+    def _apply(self, config: Config, fill: Callable[[Guard], None]) -> Mode:
         try:
             if config["is_detached"]:
-                self._use(None)
                 links.detach()
                 return DETACHED
-            self._use(in_place := Guard.attached(config))
-            guard = self._guard = self._guard or Guard.load(config)
-            if any(kind == PORT for kind, _, _ in nodes):
-                guard.set_addresses(network.cookie(), network.own_addresses())
+            guard, in_place = self._guard_for(config)
+            if guard.has_ports:
+                self._addresses = self._addresses or network.Addresses()
+                guard.set_addresses(network.cookie(), self._addresses.current())
+            if guard.has_private_ports:
+                self._private_ports.configure(config, guard)
             fill(guard)
             if not in_place:
                 guard.attach(config["attach_cgroup"])

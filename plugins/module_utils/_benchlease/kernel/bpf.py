@@ -27,11 +27,17 @@ BPF_LINK_DETACH = 34
 
 BPF_PROG_TYPE_CGROUP_DEVICE = 15
 BPF_PROG_TYPE_CGROUP_SOCK_ADDR = 18
+BPF_PROG_TYPE_SK_LOOKUP = 30
 BPF_CGROUP_DEVICE = 6
 BPF_CGROUP_INET4_BIND = 8
 BPF_CGROUP_INET6_BIND = 9
 BPF_CGROUP_INET4_CONNECT = 10
 BPF_CGROUP_INET6_CONNECT = 11
+BPF_CGROUP_INET4_GETPEERNAME = 29
+BPF_CGROUP_INET6_GETPEERNAME = 30
+BPF_CGROUP_INET4_GETSOCKNAME = 31
+BPF_CGROUP_INET6_GETSOCKNAME = 32
+BPF_SK_LOOKUP = 36
 BPF_DEVCG_DEV_BLOCK = 1
 BPF_DEVCG_DEV_CHAR = 2
 BPF_PSEUDO_MAP_FD = 1
@@ -103,8 +109,8 @@ def prog_load(name: str, prog_type: int, attach_type: int, instructions: bytes) 
     return _bpf(BPF_PROG_LOAD, *request)
 
 
-def link_create(prog_fd: int, cgroup_fd: int, attach_type: int) -> int:
-    return _bpf(BPF_LINK_CREATE, "=III", prog_fd, cgroup_fd, attach_type)
+def link_create(prog_fd: int, target_fd: int, attach_type: int) -> int:
+    return _bpf(BPF_LINK_CREATE, "=III", prog_fd, target_fd, attach_type)
 
 
 def link_detach(link_fd: int) -> None:
@@ -137,6 +143,17 @@ def cgroup_link_info(link_fd: int) -> tuple[int, int]:
     """The program's id and the cgroup's, which is 0 once the link is detached."""
     prog_id, cgroup_id = struct.unpack("=8xI4xQ", _info(link_fd, bytes(24)))
     return prog_id, cgroup_id
+
+
+def netns_link_info(link_fd: int) -> tuple[int, int]:
+    """The program's id and the namespace's inode, which is 0 once the link is detached."""
+    prog_id, inode = struct.unpack("=8xI4xI4x", _info(link_fd, bytes(24)))
+    return prog_id, inode
+
+
+def map_shape(map_fd: int) -> tuple[int, ...]:
+    """As `map_create` takes it."""
+    return struct.unpack("=I4x4I", _info(map_fd, bytes(24)))
 
 
 def map_name(map_fd: int) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 import sys
+from functools import cache
 
 from . import procfs
 
 SO_NETNS_COOKIE = 71
-RTMGRP_IPV4_IFADDR, RTMGRP_IPV6_IFADDR = 0x10, 0x100
+RTMGRP_IPV4_IFADDR, RTMGRP_IPV4_ROUTE, RTMGRP_IPV6_IFADDR = 0x10, 0x40, 0x100
+NAMESPACE = "/proc/1/ns/net"
 MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 
 
@@ -20,6 +23,7 @@ def rows(name: str) -> list[list[str]]:
         return []
 
 
+@cache
 def cookie() -> int | None:
     """Of this process's network. None before Linux 5.14."""
     with socket.socket(socket.AF_UNIX) as probe:
@@ -41,8 +45,42 @@ def own_addresses() -> set[bytes]:
     return found
 
 
-def address_changes() -> socket.socket:
+def address_changes(more_groups: int = 0) -> socket.socket:
     """A socket that gets a message whenever an address comes or goes."""
     changes = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
-    changes.bind((0, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR))
+    changes.bind((0, RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR | more_groups))
     return changes
+
+
+class Addresses:
+    """`own_addresses`, read again only after a change."""
+
+    def __init__(self) -> None:
+        self._changes = address_changes(RTMGRP_IPV4_ROUTE)  # An address is announced before it has its route.
+        self._known: set[bytes] | None = None
+
+    def current(self) -> set[bytes]:
+        while True:
+            try:
+                self._changes.recv(1)
+            except BlockingIOError:
+                break
+            except OSError as error:
+                if error.errno != errno.ENOBUFS:  # Which says that messages were lost.
+                    raise
+            self._known = None
+        if self._known is None:
+            self._known = own_addresses()
+        return self._known
+
+
+def is_unused(port: int) -> bool:
+    """Whether no TCP socket has the port on any address, not even one that is only bound or is in TIME_WAIT."""
+    for family in (socket.AF_INET, socket.AF_INET6):
+        try:
+            with socket.socket(family) as probe:
+                probe.bind(("", port))
+        except OSError as error:
+            if error.errno != errno.EAFNOSUPPORT:
+                return False
+    return True

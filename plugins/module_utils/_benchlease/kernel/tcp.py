@@ -61,7 +61,7 @@ def _is_in_benchs_network(descriptor: int, thread: int) -> bool:
     except PermissionError:  # Without root, the thread's network stands in for its socket's.
         return os.path.samefile(f"/proc/{thread}/ns/net", "/proc/self/ns/net")
     try:
-        return os.path.samestat(os.fstat(namespace), os.stat("/proc/1/ns/net"))
+        return os.path.samestat(os.fstat(namespace), os.stat(network.NAMESPACE))
     except PermissionError:  # A user's own keeper, and a network of that user's making.
         return False
     finally:
