@@ -18,6 +18,7 @@ from tests.bench.test_leases import (
     test_inside_a_lease_the_other_targets_are_closed_though_free,
     test_sub_cgroups_are_in_the_lease_or_forbidden,
 )
+from tests.bench.test_private_ports import net, test_two_leases_serve_one_port_and_nobody_else_gets_in
 from tests.leases import ask, line, status
 
 

@@ -9,8 +9,6 @@ import pytest
 from lab.probes import EPERM, shell
 from tests.leases import BOARD, KEEPER, OTHER_BOARD, RUN, configured
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
-
 RUN_OTHER = "benchlease run arty --"
 REFUSED, IN_USE = "Connection refused", "Address already in use"
 # `serve WORD PORT ADDRESS...` leaves a server behind that says WORD, and prints the port that getsockname gives.
@@ -67,13 +65,12 @@ LOCAL = "127.0.0.1 127.9.9.9 0.0.0.0 ::1 :: ::ffff:127.0.0.1 192.0.2.1 ::ffff:19
 
 
 @pytest.fixture
-def net(bench):
+def net(bench, no_lease_is_left):
     own = "ip address replace 192.0.2.1/32 dev lo; ip address replace 2001:db8::1/128 dev lo"
     bench.run(f"cat >/srv/net; {own}", stdin=NET)
     yield
-    bench.run(
-        "for file in /tmp/server-*; do grep -qs /srv/net /proc/$(cat $file)/cmdline && kill $(cat $file); done; rm -f /tmp/server-*"
-    )
+    is_running = "grep -qs /srv/net /proc/$pid/cmdline"
+    bench.run(f"for pid in $(cat /tmp/server-*); do {is_running} && kill $pid; done; rm -f /tmp/server-*")
 
 
 def command(words):
@@ -90,7 +87,7 @@ def spare_port(login, word):
 
 
 def stop(login, word):
-    login.ask(f"p=$(cat /tmp/server-{word}); kill $p; while ss -Hltnp | grep -q pid=$p,; do :; done; echo")
+    login.ask(f"p=$(cat /tmp/server-{word}); kill $p; while grep -qs 'State:.[^Z]' /proc/$p/status; do :; done; echo")
 
 
 def denials(bench):
@@ -104,7 +101,7 @@ def test_two_leases_serve_one_port_and_nobody_else_gets_in(bench, net):
         assert net_in(bob, "serve bob 4444 ::! 0.0.0.0") == ["4444"]
         assert net_in(alice, f"connect 4444 {LOCAL}") == ["alice"] * 9
         assert net_in(bob, f"connect 4444 {LOCAL}") == ["bob"] * 9
-        assert net_in(alice, "bind 4444 127.0.0.1") == [IN_USE]
+        assert net_in(bob, "bind 4444 127.0.0.1") == [IN_USE]
 
         assert net_in(carol, f"connect 4444 {LOCAL}") == [REFUSED] * 9
         latest = denials(bench)[0]
@@ -116,23 +113,26 @@ def test_two_leases_serve_one_port_and_nobody_else_gets_in(bench, net):
         assert net_in(carol, f"bind {spare} 0.0.0.0 ::1") == [EPERM] * 2
 
 
-def openocd(board):
-    """With its default ports. Prints one line when it listens."""
-    script = f"adapter driver dummy; proc jtag_init {{}} {{}}; proc board {{}} {{echo {board}}}; "
-    script += "jtag newtap x tap -irlen 6; target create x.cpu testee -chain-position x.tap"
-    listening = "grep -oE 'Listening on port 3333|t bind.*'"
-    return f": >log; openocd -c '{script}' >log 2>&1 </dev/null & until {listening} log; do sleep 0.02; done"
+def openocd(setup, port):
+    """With its default ports. Prints one line, when it listens on this one or has ended."""
+    start = f"openocd -c '{setup}' -c 'proc jtag_init {{}} {{}}' >log 2>&1 </dev/null"
+    is_up = f"grep -om1 -E 'Listening on port {port}|^ended' log"
+    return f": >log; ({start}; echo ended >>log) & until {is_up}; do sleep 0.02; done"
 
 
-GDB = "echo $(gdb-multiarch -nx -batch -ex 'set tcp auto-retry off' -ex 'target extended-remote localhost:3333' -ex 'monitor board' 2>&1)"
+def simulated(board):
+    cpu = "jtag newtap x tap -irlen 5; target create x.cpu mips_m4k -chain-position x.tap"
+    return f"adapter driver dummy; {cpu}; proc board {{}} {{echo board:{board}}}"
 
 
-def test_openocd_and_gdb_work_in_two_leases_at_once(bench):
+def test_openocd_and_gdb_work_in_two_leases_at_once(bench, no_lease_is_left):
+    gdb = "gdb-multiarch -nx -batch -ex 'set tcp auto-retry off' -ex 'target extended-remote localhost:3333'"
+    ask_board = f"echo $({gdb} -ex 'monitor board' 2>&1 | grep -oE 'board:.*|{REFUSED}')"
     with shell(bench, "alice", RUN) as alice, shell(bench, "bob", RUN_OTHER) as bob:
-        assert [alice.ask(openocd("kv260")), bob.ask(openocd("arty"))] == ["Listening on port 3333"] * 2
-        assert alice.ask(GDB).endswith("kv260")
-        assert bob.ask(GDB).endswith("arty")
-        assert REFUSED in bench.run(GDB, "alice").stdout
+        for lease, board in ((alice, "kv260"), (bob, "arty")):
+            assert lease.ask(openocd(simulated(board), 3333)) == "Listening on port 3333"
+        assert [alice.ask(ask_board), bob.ask(ask_board)] == ["board:kv260", "board:arty"]
+        assert bench.run(ask_board, "alice").stdout.strip() == REFUSED
         assert "benchlease run --join kv260" in denials(bench)[0]["advice"]
 
 
@@ -155,13 +155,13 @@ def test_the_benchs_own_service_is_reached_until_the_lease_has_one_and_is_in_nob
 
 def test_inner_joined_and_guests_runs_reach_the_server(bench, net):
     def net_through(run, words, user="alice"):
-        return bench.run(f"{run} {command(words)}", user).stdout.strip()
+        return bench.run(f"{run} {command(words)}", user).stdout.splitlines()[-1]
 
     join = "benchlease run --join kv260 --"
     with shell(bench, "alice", RUN) as outer:
         assert net_in(outer, "serve outer 3333 127.0.0.1") == ["3333"]
         assert net_through(join, "connect 3333 127.0.0.1") == "outer"
-        outer.ask("benchlease share kv260 bob >/dev/null 2>&1; echo")
+        assert outer.ask("benchlease share bob >/dev/null 2>&1; echo $?") == "0"
         assert net_through(join, "connect 3333 127.0.0.1", "bob") == "outer"
         with shell(bench, "alice", f"{join} {RUN_OTHER}") as inner:
             assert net_in(inner, "connect 3333 127.0.0.1") == ["outer"]
@@ -196,11 +196,11 @@ def test_a_server_stays_private_through_a_killed_keeper_and_a_new_guard(bench, n
 
 def test_what_was_admitted_stays_closed_after_the_lease_until_it_restarts(bench, net):
     with shell(bench, "alice") as login, shell(bench, "bob") as bob:
-        login.ask("benchlease acquire kv260 >/dev/null 2>&1; benchlease admit kv260 --force --login 2>&1")
+        login.ask("(benchlease acquire kv260 --token-file t; benchlease admit --token-file t --login) >&2; echo")
         net_in(login, "serve left 3333 ::")
         spare = spare_port(login, "left")
         assert net_in(login, "connect 3333 ::1") == ["left"]
-        login.ask("benchlease release kv260 2>&1")
+        login.ask("benchlease release --token-file t >&2; rm -f t; echo")
         assert net_in(bob, f"connect {spare} ::1") + net_in(bob, "connect 3333 ::1") == [EPERM, REFUSED]
         assert "restart that" in denials(bench)[0]["advice"]
         stop(login, "left")
@@ -240,3 +240,17 @@ def test_a_remote_client_reaches_the_server_through_the_holders_ssh(bench, net, 
         assert ssh.stdout.readline() == b"3121\n"
         far.connect(str(forward))
         assert far.recv(99) == answer
+
+
+def test_openocd_serves_each_cable_on_the_same_port(qemu_bench):
+    ask_serial = r"""echo $(printf 'set serial\32' | busybox nc -w 60 127.0.0.1 6666 2>&1 | tr -d '\32')"""
+    with (
+        shell(qemu_bench, "alice", "benchlease run cable1 --") as alice,
+        shell(qemu_bench, "bob", "benchlease run cable2 --") as bob,
+    ):
+        for lease in (alice, bob):
+            cable = "adapter driver ft232r; set serial $::env(BENCHLEASE_SERIAL); adapter serial $serial"
+            setup = f"{cable}; adapter speed 1000; jtag newtap x tap -irlen 6"
+            assert lease.ask(openocd(setup, 4444)) == "Listening on port 4444"
+        assert [alice.ask(ask_serial), bob.ask(ask_serial)] == ["LAB0001", "LAB0002"]
+        assert REFUSED in qemu_bench.run(ask_serial, "carol").stdout

@@ -9,6 +9,7 @@ import pytest
 from lab import playbooks
 from lab.probes import OPENS, open_command, rogue_loop, shell
 from lab.releases import another_release, this_release
+from plugins.module_utils._benchlease.guard import links
 from tests.faults import LONG, each_kill, make_killable
 from tests.leases import BOARD, RUN, SITE, status
 
@@ -48,7 +49,9 @@ def test_the_role_replaces_the_helper_and_the_guard_with_no_gap(bare_bench):
 
 def test_wherever_an_upgrade_is_killed_the_bench_works_and_the_next_run_finishes_it(bare_bench):
     ours = this_release(bare_bench)
-    state = "echo $(ls /sys/fs/bpf/bench* /var/lib/benchlease; systemctl show -P NeedDaemonReload benchlease)"
+    state = (
+        "echo $(ls /sys/fs/bpf/bench* | wc -l; ls /var/lib/benchlease; systemctl show -P NeedDaemonReload benchlease)"
+    )
     with leased_under_another_release(bare_bench) as back, shell(bare_bench, "root") as root:
         bare_bench.run("cat >/srv/new.json", stdin=json.dumps(SITE | {"lease_confine_exempt_units": ["monitor"]}))
         installs = [f"{ours} confine install --config /srv/new.json", back]
@@ -58,10 +61,7 @@ def test_wherever_an_upgrade_is_killed_the_bench_works_and_the_next_run_finishes
             root.ask(f"({installs[0]}) >/dev/null 2>&1; echo")
             assert root.ask("runuser -u bob -- benchlease run arty -- echo works 2>/dev/null || echo") == "works", step
             assert root.ask(f"{installs[0]} --query mode") == "kernel", step
-            assert (
-                root.ask(state)
-                == "/sys/fs/bpf/benchlease /var/lib/benchlease: install.lock ledger.sqlite3 ledger.sqlite3-journal no"
-            ), step
+            assert root.ask(state) == f"{len(links.HOOKS)} install.lock ledger.sqlite3 ledger.sqlite3-journal no", step
             assert root.ask(f"{installs[0]} --check --query changed") == "false", step
             installs.reverse()
         assert step > 20
