@@ -4,10 +4,19 @@ import os
 
 from .bench import Bench
 from .host import LabError, progress
-from .namespaces import NamespaceBench, missing_kernel_feature
+from .namespaces import NamespaceBench, NewNamespaceBench, missing_kernel_feature
 from .qemu import OldQemuBench, QemuBench
 
-__all__ = ["Bench", "LabError", "NamespaceBench", "OldQemuBench", "QemuBench", "new_bench", "progress"]
+__all__ = [
+    "Bench",
+    "LabError",
+    "NamespaceBench",
+    "NewNamespaceBench",
+    "OldQemuBench",
+    "QemuBench",
+    "new_bench",
+    "progress",
+]
 
 
 def new_bench(name: str, kind: str | None = None) -> Bench:

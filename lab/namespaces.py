@@ -11,7 +11,7 @@ from plugins.module_utils._benchlease.kernel import cgroup, landlock
 
 from .bench import Bench
 from .host import LAB_SOURCE, prepare_cache, wait_until
-from .image import Image, cached_image
+from .image import NEW, Image, cached_image
 
 POWER_OFF = signal.SIGRTMIN + 4
 
@@ -68,3 +68,10 @@ class NamespaceBench(Bench):
         except FileNotFoundError, ProcessLookupError:
             pass
         return None
+
+
+class NewNamespaceBench(NamespaceBench):
+    """Debian's testing suite, with sudo-rs as its sudo and the suite's newest Python as its python3."""
+
+    kind = "namespaces-new"
+    suite = NEW
