@@ -13,6 +13,7 @@
 #define MAX_CGROUP_DEPTH 64
 #define EXEMPT 0      // Its members may open the nodes of any lease.
 #define UNLEASED ~1ULL // Its nodes are open to all but its members, who have leased others.
+#define HUB (1ULL << 63) // From here up, a holder is no lease.
 #define TCP_PORT 3
 #define SOCK_STREAM 1
 #define IPPROTO_TCP 6
@@ -28,6 +29,7 @@
 #define LOOPBACK6 __builtin_bswap32(1)
 
 enum role { ORDINARY, PRIVATE, SPARE, NO_SPARE }; // The last is only for denials.
+enum membership { STRANGER, IS_EXEMPT, MEMBER };
 
 struct node {
     u32 type;  // BPF_DEVCG_DEV_BLOCK, BPF_DEVCG_DEV_CHAR or TCP_PORT
@@ -79,6 +81,7 @@ BPF_HASH(addresses, struct address, u8, 4096); // a set
 BPF_HASH(nodes, struct node, u64, 16384);      // to the lease that holds the node
 BPF_HASH(members, struct member, u8, 16384);  // a set
 BPF_TABLE("lru_hash", struct denial, struct tally, denials, 1024);
+BPF_TABLE("lru_hash", u64, u64, opens, 8192); // by lease: when it last opened its hardware
 BPF_ARRAY(roles, struct roles, 1);
 BPF_F_TABLE("hash", u64, struct leases, homes, 16384, BPF_F_NO_PREALLOC);    // by cgroup
 BPF_F_TABLE("hash", u64, u64, port_lists, 4096, BPF_F_NO_PREALLOC);          // by lease; most share one list
@@ -87,19 +90,20 @@ BPF_F_TABLE("hash", struct port, u8, listed_ports, 65536, BPF_F_NO_PREALLOC); //
 BPF_HASH(spares, struct port, u32, 2 * SPARES); // to where a lease's port has moved
 BPF_HASH(origins, u32, struct port, SPARES);    // the reverse
 
-static __always_inline int is_listed(u64 lease, u64 cgroup)
+static __always_inline int listing(u64 lease, u64 cgroup)
 {
     struct member member = {lease, cgroup};
     if (members.lookup(&member))
-        return 1;
+        return MEMBER;
     member.lease = EXEMPT;
-    return lease != UNLEASED && members.lookup(&member);
+    return lease != UNLEASED && members.lookup(&member) ? IS_EXEMPT : STRANGER;
 }
 
-static __always_inline int is_member(u64 lease, u64 cgroup)
+static __always_inline int membership(u64 lease, u64 cgroup)
 {
-    if (is_listed(lease, cgroup))
-        return 1;
+    int found = listing(lease, cgroup);
+    if (found)
+        return found;
 #ifdef HAS_TASK_HELPERS
     // Any ancestor will do, so a holder may make cgroups of its own.
 #pragma nounroll
@@ -107,11 +111,12 @@ static __always_inline int is_member(u64 lease, u64 cgroup)
         u64 ancestor = bpf_get_current_ancestor_cgroup_id(level);
         if (!ancestor)
             break;
-        if (is_listed(lease, ancestor))
-            return 1;
+        found = listing(lease, ancestor);
+        if (found)
+            return found;
     }
 #endif
-    return 0;
+    return STRANGER;
 }
 
 static __always_inline int refuse(struct node node, u64 lease)
@@ -131,7 +136,17 @@ static __always_inline int refuse(struct node node, u64 lease)
 
 static __always_inline int judge(struct node node, u64 lease)
 {
-    return is_member(lease, bpf_get_current_cgroup_id()) != (lease == UNLEASED) ? 1 : refuse(node, lease);
+    int found = membership(lease, bpf_get_current_cgroup_id());
+    if ((found != STRANGER) == (lease == UNLEASED))
+        return refuse(node, lease);
+    if (found == MEMBER && lease < HUB) {
+        u64 now = bpf_ktime_get_boot_ns(), *last = opens.lookup(&lease);
+        if (last)
+            *last = now;
+        else
+            opens.update(&lease, &now);
+    }
+    return 1;
 }
 
 int device(struct bpf_cgroup_dev_ctx *ctx)

@@ -8,7 +8,7 @@ import pytest
 from plugins.module_utils._benchlease.config.settings import checked_config
 from plugins.module_utils._benchlease.errors import BenchleaseError
 from plugins.module_utils._benchlease.protocol import requests
-from plugins.module_utils._benchlease.rules import cables, chores, deadlines, holding, queue, taking
+from plugins.module_utils._benchlease.rules import cables, chores, deadlines, gpus, holding, idleness, queue, taking
 from plugins.module_utils._benchlease.rules.bench import Bench, Clock
 from plugins.module_utils._benchlease.rules.lease import Run, State
 from plugins.module_utils._benchlease.rules.permissions import Caller
@@ -24,9 +24,13 @@ class FakeBench(Bench):
         self._pids = itertools.count(100)
         self.configure(**settings)
 
+    @staticmethod
+    def config_with(targets, **settings):
+        return checked_config({"users": ["alice", "bob"], "targets": targets} | settings)
+
     def configure(self, **settings):
         """Each path under /dev/lab is there, and is a device of its own."""
-        config = checked_config({"users": ["alice", "bob"], "targets": TARGETS} | settings)
+        config = self.config_with(**{"targets": TARGETS} | settings)
         paths = sorted({path for target in config["targets"].values() for path in target["devices"] if "/lab/" in path})
         self.hardware = Hardware(config, Scan(paths={path: (False, 240, n) for n, path in enumerate(paths)}))
         self.settle()
@@ -45,6 +49,8 @@ class FakeBench(Bench):
         chores.advance(self)
         cables.follow(self)
         queue.serve(self)
+        gpus.keep(self)
+        idleness.follow(self)
 
     def wait(self, seconds):
         self.clock = replace(self.clock, now=self.clock.now + seconds)

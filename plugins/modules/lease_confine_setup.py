@@ -42,10 +42,11 @@ options:
       - C(cdi) lists CDI IDs, and covers each one's own nodes. C(ports) lists TCP ports of this host, or ranges.
       - C(holds) lists names that are only arbitrated. Targets that share anything exclude each other.
       - C(users) narrows O(users) for one target. With C(require_lease), it is closed to everyone while nobody holds it.
-      - C(private_ports) lists TCP ports that each lease has to itself. By default a target with C(usb) or C(devices) has
-        the debuggers'.
+      - C(private_ports) lists TCP ports that each lease has to itself. By default a target with C(usb) or C(devices)
+        has the debuggers'.
       - C(before_lease) and C(after_lease) are commands that root runs inside the lease, as a list or as a text for the
         shell. One that fails, or takes longer than C(hook_timeout) (by default V(2m)), drains the target.
+      - C(max_duration) is the target's own. C(idle_limit) ends a lease that hasn't had the hardware open for that long.
       - C(env) has variables for the lease's commands and hooks.
       - If this is left out, the bench keeps the targets that it has. V({}) removes them all.
     type: dict
@@ -71,7 +72,28 @@ options:
     description: System services that are never denied, reported or evicted.
     type: list
     elements: raw
-    default: [systemd-udevd.service, nvidia-persistenced.service]
+    default:
+      - systemd-udevd.service
+      - nvidia-persistenced.service
+      - nvidia-cdi-refresh.service
+      - nvidia-fabricmanager.service
+      - nvidia-dcgm.service
+  exempt_containers:
+    description: Containers of root's Docker or Podman, by name, that are never denied, reported or evicted.
+    type: list
+    elements: raw
+    default: []
+  exempt_programs:
+    description:
+      - Programs, by their full paths, that are never in a lease's way and never evicted, such as V(/usr/bin/nvtop).
+      - They keep what they have open. A new open of a leased device is denied to them too.
+    type: list
+    elements: raw
+    default: []
+  max_targets:
+    description: By tag, how many targets with that tag one user may hold at once. Root has no limit.
+    type: dict
+    default: {}
   admittable_units:
     description: System services that any holder may let into a lease, with C(benchlease admit --unit).
     type: list
@@ -141,6 +163,9 @@ ARGUMENT_SPEC = {
     "exempt_units": {"type": "list", "elements": "raw", "default": DEFAULTS["exempt_units"]},
     "admittable_units": {"type": "list", "elements": "raw", "default": []},
     "max_duration": {"type": "str"},
+    "exempt_containers": {"type": "list", "elements": "raw", "default": []},
+    "exempt_programs": {"type": "list", "elements": "raw", "default": []},
+    "max_targets": {"type": "dict", "default": {}},
     "grace": {"type": "str", "default": DEFAULTS["grace"]},
     "force": {"type": "bool", "default": False},
 }

@@ -97,6 +97,10 @@ denials:
   type: list
   elements: dict
   returned: always
+usage:
+  description: Of the last seven days, as C(benchlease usage --json) has it.
+  type: dict
+  returned: where the keeper answers
 health:
   description: Each dependency, with C(name), C(state), C(detail) and C(fix).
   type: list

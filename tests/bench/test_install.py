@@ -174,7 +174,7 @@ def test_the_command_installs_and_removes_without_ansible(bare_bench):
     assert files(bare_bench, "%p\\n") == bare
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6, 7])
 def test_stored_formats_open_and_the_guard_is_back_after_a_reboot(bare_bench, version):
     setup(bare_bench)
     config = FIXTURES / f"config-v{version - (version > 3)}.json"

@@ -13,7 +13,7 @@ STATE = "/var/lib/benchlease"
 LEDGER = f"{STATE}/ledger.sqlite3"
 # The board comes back under another number, and the helper is called as udev would.
 REPLUG = f"rm {BOARD}; mknod -m 666 {BOARD} c 1 9; {HELPER} reconcile"
-SPOIL_A_ROW = f"import sqlite3; sqlite3.connect('{LEDGER}').executescript('UPDATE leases SET cables = user')"
+SPOIL_A_ROW = f"import sqlite3; sqlite3.connect('{LEDGER}').executescript('UPDATE leases SET terms = user')"
 
 
 @pytest.fixture

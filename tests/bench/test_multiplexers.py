@@ -86,7 +86,7 @@ def test_without_the_shim_tmux_moves_its_panes_out_of_the_lease(bench):
         "env -u DBUS_SESSION_BUS_ADDRESS tmux new -d {pane}",
         "echo 'new -d {pane}' >{home}/conf; tmux -f {home}/conf start",
         "tmux start \\; set -g update-environment DBUS_SESSION_BUS_ADDRESS \\; new -d {pane}",
-        "ln -s {shims}/tmux {home}; PATH={home}:$PATH tmux new -d {pane}",
+        "ln -s {shims}/tmux.d/tmux {home}; PATH={home}:$PATH tmux new -d {pane}",
     ],
 )
 def test_other_ways_to_start_tmux(bench, start):
@@ -152,14 +152,15 @@ def test_every_window_of_screen_is_in_the_lease(bench):
         assert try_open(bench, BOARD, "bob") == EPERM
 
 
-def test_the_shim_is_on_the_path_once_and_only_with_tmux(bench):
+def test_a_shim_is_on_the_path_once_and_only_with_its_program(bench):
     def path_in(command, path="/usr/bin"):
         return bench.run(f"PATH={path} {command} /usr/bin/printenv PATH", "alice").stdout.strip()
 
-    assert path_in(RUN) == path_in(f"{RUN} benchlease run arty --") == f"{SHIMS}:/usr/bin"
+    shims = ":".join(f"{SHIMS}/{program}.d" for program in ("tmux", "docker", "podman"))
+    assert path_in(RUN) == path_in(f"{RUN} benchlease run arty --") == f"{shims}:/usr/bin"
     assert path_in(RUN, "/usr/local/bin") == "/usr/local/bin"
     assert SHIMS not in bench.run("bash -lc 'echo $PATH'", "alice").stdout
-    missing = bench.run(f"PATH={SHIMS} tmux", "alice", check=False)
+    missing = bench.run(f"PATH={SHIMS}/tmux.d tmux", "alice", check=False)
     assert (missing.returncode, "isn't on PATH" in missing.stderr) == (127, True)
 
 

@@ -31,7 +31,7 @@ def test_a_draft_has_each_gpu_once():
     assert {name: target["cdi"] for name, target in checked_config({"targets": draft})["targets"].items()} == {
         "gpu0": ["b.example/gpu=0"],
         "npu-all": ["c.example/npu=all"],
-        "gpu0-2": ["nvidia.com/gpu=0"],
+        "gpu0-2": ["nvidia.com/gpu=GPU-5e1f"],
         "gpu1": ["nvidia.com/gpu=1"],
     }
 
@@ -39,6 +39,7 @@ def test_a_draft_has_each_gpu_once():
 def test_a_draft_keeps_each_setting_of_the_benchs_targets(monkeypatch):
     plug(monkeypatch)
     hooked = {"before_lease": "on", "after_lease": ["off"], "hook_timeout": "90s", "env": {"A": ""}, "grace": "2m"}
+    hooked |= {"max_duration": "8h", "idle_limit": "30m", "ports": 2}
     given = {"a": {"holds": "a", "grace": 0, "private_ports": []}, "b": {"holds": "b", "private_ports": 1, **hooked}}
     targets = checked_config({"targets": given})["targets"]
     draft = yaml.safe_load("\n".join(cables.as_yaml(cables.survey(targets)["targets"])))

@@ -11,6 +11,7 @@ from plugins.module_utils._benchlease.protocol.limits import MAX_HISTORY
 from plugins.module_utils._benchlease.rules import holding
 from plugins.module_utils._benchlease.rules.bench import Clock, Sighting
 from plugins.module_utils._benchlease.rules.lease import Chore, Sandbox
+from plugins.module_utils._benchlease.rules.targets import Gpu
 from tests.rules import FakeBench
 
 
@@ -36,6 +37,7 @@ def test_a_lease_in_each_state_reads_back(ledger, tmp_path):
     bench.update(held, sandbox=Sandbox("docker", "box", "/slice", "first 1@1"))
     bench.update(held, guests={"bob": 1001}, news=["bob has joined"])
     bench.update_runs(held, bench.leases[held.id].runs, signalled=2.5, is_stopping=True)
+    bench.update(held, gpus={"first": {"a/b=0": Gpu({"/dev/a": (0, 60, 1), "/dev/b": None}, cards=["/dev/a"])}})
     bench.last_used["a"] = 3
     bench.ask("alice", "c")
     bench.ask("bob", "c", wait=True)
@@ -59,7 +61,7 @@ def test_the_number_of_a_request_that_ended_before_a_commit_is_not_used_again(le
     assert read(tmp_path).last_id == number
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5, 6, 7])
 def test_each_stored_version_opens(tmp_path, version):
     with closing(sqlite3.connect(tmp_path / "ledger")) as db:
         db.executescript((Path(__file__).parents[1] / f"fixtures/ledger-v{version}.sql").read_text())

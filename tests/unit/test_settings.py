@@ -20,6 +20,7 @@ def test_single_values_and_stray_spaces_are_taken():
     expected = {"usb": [{"serial": "0123"}], "devices": ["/dev/ttyUSB9"], "holds": [], "tags": []}
     expected |= {"users": [], "require_lease": False, "cdi": [], "ports": [], "grace": None}
     expected |= {"private_ports": None, "before_lease": [], "after_lease": [], "hook_timeout": 120, "env": {}}
+    expected |= {"max_duration": None, "idle_limit": None}
     assert config(given)["targets"] == {"kv260": expected}
 
 
@@ -158,3 +159,26 @@ def test_hooks_are_scripts_or_lists_of_words():
 def test_a_hook_or_a_variable_that_could_be_misread_is_refused(given, cause):
     with pytest.raises(BenchleaseError, match=cause):
         config({"a": {"holds": "a", **given}})
+
+
+def test_limits_and_exemptions_are_read_as_people_write_them():
+    given = {"max_targets": {"GPU": "2"}, "exempt_containers": "b, a", "exempt_programs": "/usr/bin/nvtop"}
+    stored = settings.checked_config(given | {"targets": {"a": {"holds": "a", "tags": "Gpu"}}})
+    assert [stored[key] for key in given] == [{"gpu": 2}, ["a", "b"], ["/usr/bin/nvtop"]]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"max_targets": {"gpus": 2}}, "no target has the tag gpus"),
+        ({"max_targets": {"gpu": 1, "GPU": 2}}, "given twice"),
+        ({"max_targets": {"gpu": 0}}, "0 isn't valid"),
+        ({"max_targets": {"gpu": True}}, "True isn't valid"),
+        ({"max_targets": 2}, "tags with numbers"),
+        ({"exempt_programs": ["nvtop"]}, "exempt_programs"),
+        ({"targets": {"a": {"holds": "a", "idle_limit": "1h"}}}, "no hardware to be open"),
+    ],
+)
+def test_a_limit_or_an_exemption_that_would_do_nothing_is_refused(given, cause):
+    with pytest.raises(BenchleaseError, match=cause):
+        settings.checked_config({"targets": {"a": {"holds": "a", "tags": "gpu"}}} | given)

@@ -35,7 +35,26 @@ argument_specs:
         description: System services that are never denied.
         type: list
         elements: raw
-        default: [systemd-udevd.service, nvidia-persistenced.service]
+        default:
+          - systemd-udevd.service
+          - nvidia-persistenced.service
+          - nvidia-cdi-refresh.service
+          - nvidia-fabricmanager.service
+          - nvidia-dcgm.service
+      lease_confine_exempt_containers:
+        description: Containers, by name, that are never denied, reported or evicted.
+        type: list
+        elements: raw
+        default: []
+      lease_confine_exempt_programs:
+        description: Programs, by their full paths, that are never in a lease's way.
+        type: list
+        elements: raw
+        default: []
+      lease_confine_max_targets:
+        description: By tag, how many targets with that tag one user may hold at once.
+        type: dict
+        default: {}
       lease_confine_admittable_units:
         description: System services that any holder may admit.
         type: list

@@ -40,7 +40,7 @@ def test_a_port_stays_its_targets_for_a_bootloader_however_late_and_after_the_le
     bench.wait(3600)
     assert plug(bench, {"1-1": BOOTLOADER}) == ["1-1"]
     release(bench, lease)
-    (shown,) = reports.of_targets(bench, ["a"])
+    (shown,) = reports.of_targets(bench, ["a"], {})
     assert (shown["absent"], shown["stand_ins"]) == ([], ["USB id 0483:df11 port 1-1 stands in for USB serial A"])
     assert "USB serial A isn't there" in refusal(bench.ask, "bob", tag="pool")
 

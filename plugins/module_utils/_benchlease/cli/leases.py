@@ -76,7 +76,7 @@ def _report(options: Namespace, reply: object, lines: list[str]) -> None:
 
 def _renew(options: Namespace, bench: Bench) -> None:
     reply = bench.ask(requests.Renew(**_lease_meant(options), ttl=options.ttl))
-    until = f"{reply['lease']['expires']}" + ", the bench's limit" * reply["is_at_limit"]
+    until = f"{reply['lease']['expires']}" + ", its limit" * reply["is_at_limit"]
     lines = [f"holding {_names([reply['lease']])} until {until}; {output.mode_line(reply)}"]
     if before := reply["shortened_from"]:
         lines.append(f"that shortens the lease, which was to last until {before}: --ttl counts from now")

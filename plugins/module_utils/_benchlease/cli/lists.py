@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..client import tables
 from ..config import stored
-from ..protocol import requests
+from ..protocol import limits, requests
 from . import output
 
 TYPE_CHECKING = False
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from ..client.connection import Bench, Connection
     from ..protocol import replies
     from .verbs import Actions
+
+
+USUAL_ENTRIES = 30
 
 
 def _say_conflicts(reply: replies.Conflicts) -> None:
@@ -42,15 +46,29 @@ def _event_row(event: replies.Event) -> list[object]:
 
 
 def _log(options: Namespace, bench: Bench) -> None:
-    pages, left, before = [], options.limit, 0
+    usual = limits.MAX_HISTORY if options.since else USUAL_ENTRIES
+    pages, left, before = [], usual if options.limit is None else options.limit, 0
     while True:
-        page = bench.ask(requests.Log(targets=options.targets, user=options.by, limit=left, before=before))
+        page = bench.ask(
+            requests.Log(targets=options.targets, user=options.by, limit=left, since=options.since, before=before)
+        )
         pages.append(page["log"])
         if not ((left := left - len(page["log"])) and (before := page["before"])):
             break
     reply = {"log": [event for page in reversed(pages) for event in page]}
     header = ("TIME", "EVENT", "LEASE", "TARGETS", "USER", "DETAIL")
     output.result(options, reply, lambda _: output.table(header, list(map(_event_row, reply["log"]))))
+
+
+def _say_usage(reply: replies.Usage) -> None:
+    output.say(f"since {reply['since']}")
+    for heading, rows in (("USER", reply["users"]), ("TARGET", reply["targets"])):
+        output.say("")
+        output.table((heading, *tables.USAGE_COLUMNS), list(map(tables.usage_row, rows)))
+
+
+def _usage(options: Namespace, bench: Bench) -> None:
+    output.result(options, bench.ask(requests.Usage(since=options.since or requests.USUAL_PERIOD)), _say_usage)
 
 
 def _cables(options: Namespace, keeper: Connection) -> None:
@@ -69,4 +87,4 @@ def _cables(options: Namespace, keeper: Connection) -> None:
     output.result(options, cables.survey(stored.targets_in(keeper.places)), say)
 
 
-ACTIONS: Actions = {"conflicts": _conflicts, "log": _log, "cables": _cables}
+ACTIONS: Actions = {"conflicts": _conflicts, "log": _log, "usage": _usage, "cables": _cables}

@@ -46,7 +46,9 @@ def _say_benches(style: str, benches: list[Overview]) -> None:
 def _question(options: Namespace, targets: list[str]) -> requests.Request[replies.Status]:
     if options.json and options.format != "table":
         raise BenchleaseError("usage", f"--format {options.format} isn't JSON", "Leave out --format, or --json.")
-    return (requests.Why if options.format == "html" else requests.Status)(targets=targets)  # The page has denials.
+    if options.format == "html":  # The page has denials and usage.
+        return requests.Why(targets=targets, since=requests.USUAL_PERIOD)
+    return requests.Status(targets=targets)
 
 
 def _status(options: Namespace, keeper: Connection) -> None:

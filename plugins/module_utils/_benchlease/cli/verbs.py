@@ -65,7 +65,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--broken": _value("REASON", "drain it too, so that nobody gets it until an admin resumes it", None),
     "--reason": _value("TEXT", "tell the others why"),
     "--by": _value("USER", "only this user's entries"),
-    "--limit": _value("N", "how many entries (default: 30)", 30, type=int),
+    "--limit": _value("N", "how many entries (default: 30, or with --since all)", None, type=int),
+    "--since": _value("DURATION", "go back this far, such as 12h or 7d", 0, type="duration"),
     "--yaml": _flag("print only the targets"),
     "--config": _value("FILE", "YAML or JSON with the options of lease_confine_setup", None),
     "--user": _flag("without root: a ledger of your own, and advisory leases"),
@@ -141,7 +142,10 @@ VERBS = {
     ),
     "why": Verb("diagnosis", "explain why a device won't open", "[targets] --host", "why", "why kv260"),
     "conflicts": Verb("lists", "show who has a target's devices open", "[targets] --host", "conflicts kv260"),
-    "log": Verb("lists", "show what has happened", "[targets] --by --limit --host", "log kv260 --limit 100"),
+    "log": Verb("lists", "show what has happened", "[targets] --by --since --limit --host", "log kv260 --limit 100"),
+    "usage": Verb(
+        "lists", "show who held what and waited, by default for a week", "--since --host", "usage --since 30d"
+    ),
     "cables": Verb("lists", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
     "doctor": Verb("diagnosis", "check what leases depend on", "", "doctor"),
     "preempt": Verb(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ..durations import as_text
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -10,12 +12,14 @@ if TYPE_CHECKING:
 
 STATES = ("free", "leased", "drained")
 TARGET_COLUMNS = ("TARGET", "STATE", "HARDWARE", "TAGS", "HOLDER")
+USAGE_COLUMNS = ("LEASES", "HOURS", "SHARE", "MEDIAN WAIT", "WORST WAIT")
 QUEUE_COLUMNS = ("QUEUE", "WANTS", "PRIORITY", "WHO")
 
 
 def target_row(target: replies.Target) -> list[str]:
     hardware = ("partly absent" if target["nodes"] else "absent") if target["absent"] else "present"
     notes = [part["summary"] for part in (target["lease"], target["drain"]) if part]
+    notes += [f"in use without a lease: {opener} open" for opener in target["in_use_by"]]
     if not notes and target["require_lease"]:
         notes = ["(closed until leased)"]
     hardware = "stand-in" if target["stand_ins"] else hardware
@@ -29,6 +33,11 @@ def queue_rows(queue: list[replies.Waiter]) -> list[list[object]]:
 def _wants(waiter: replies.Waiter) -> str:
     some = "" if waiter["count"] == len(waiter["targets"]) else f"{waiter['count']} of "
     return some + ",".join(waiter["targets"])
+
+
+def usage_row(row: replies.UsageRow) -> list[object]:
+    waits = map(as_text, (row["median_wait"], row["worst_wait"]))
+    return [row["name"], row["leases"], f"{row['hours']:.1f}", f"{row['share']:.0%}", *waits]
 
 
 def leases_in(targets: Iterable[replies.Target]) -> list[replies.Lease]:

@@ -13,6 +13,8 @@ HELPER = f"{LIBRARY}/helper"
 KEEPER = f"{LIBRARY}/keeper"
 # First on a leased command's PATH. Not in LIBRARY, where each directory counts as a release.
 SHIMS = "/usr/libexec/benchlease"
+# The programs that a leased command finds a shim for, each with the shim's code.
+SHIMMED = {"tmux": "client.tmux", "docker": "client.containers", "podman": "client.containers"}
 KEEPER_UNIT = "benchlease.service"
 LOCKS = "/run/lock/benchlease"
 CDI_SPEC = "/var/run/cdi/benchlease.json"
@@ -20,6 +22,11 @@ GUARD_PIN = "/sys/fs/bpf/benchlease"
 ENGINE_SOCKETS = {"docker": "/run/docker.sock", "podman": "/run/podman/podman.sock"}
 
 SYSTEM_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
+
+
+def shim_directory(program: str) -> str:
+    """Each has its own, so that only the shims of installed programs are on a PATH."""
+    return f"{SHIMS}/{program}.d"
 
 
 class Places:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from .. import durations
 from ..kernel import cgroup
-from . import accounts, stored, target_settings, values
+from . import accounts, stored, target_settings, values, vendors
 from .values import invalid
 
 if TYPE_CHECKING:
     from .locations import Places
-    from .stored import Config
+    from .stored import Config, Target
 
 STATES = ["present", "detached", "absent"]
 UNIT = r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,200}"
+CONTAINER = r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,200}"
+PROGRAM = r"/[^\0*?]{1,4000}"
 DEFAULTS: dict[str, Any] = {
     "state": "present",
     "targets": None,
@@ -23,8 +26,11 @@ DEFAULTS: dict[str, Any] = {
     "admins": [],
     "require_kernel": True,
     "attach_cgroup": "/",
-    "exempt_units": ["systemd-udevd.service", "nvidia-persistenced.service"],
+    "exempt_units": ["systemd-udevd.service", *vendors.SERVICES],
+    "exempt_containers": [],
+    "exempt_programs": [],
     "admittable_units": [],
+    "max_targets": {},
     "max_duration": None,
     "grace": durations.as_exact_text(stored.DEFAULT_GRACE),
     "force": False,
@@ -49,6 +55,7 @@ def checked_config(given: dict[str, Any], bench: Places | None = None) -> Config
     if options["targets"] is None:
         kept = stored.load(bench)["targets"] if bench and os.path.exists(bench.config) else {}
         options["targets"] = {name: target_settings.options_of(target) for name, target in kept.items()}
+    targets = target_settings.checked_targets(options["targets"])
     grace = values.grace("grace", options["grace"])
     return {
         "version": stored.VERSION,
@@ -58,10 +65,13 @@ def checked_config(given: dict[str, Any], bench: Places | None = None) -> Config
         "is_detached": state_in(given) == "detached",
         "attach_cgroup": _cgroup(options["attach_cgroup"]),
         "exempt_units": _services("exempt_units", options["exempt_units"]),
+        "exempt_containers": _names("exempt_containers", options["exempt_containers"], CONTAINER, "a container's name"),
+        "exempt_programs": _names("exempt_programs", options["exempt_programs"], PROGRAM, "a program's full path"),
+        "max_targets": _max_targets(options["max_targets"], targets),
         "admittable_units": _services("admittable_units", options["admittable_units"]),
         "max_duration": values.duration("max_duration", options["max_duration"], "Leave it out for no limit."),
         "grace": stored.DEFAULT_GRACE if grace is None else grace,
-        "targets": target_settings.checked_targets(options["targets"]),
+        "targets": targets,
     }
 
 
@@ -89,6 +99,28 @@ def _service(field: str, value: object) -> str:
 
 def _services(field: str, names: object) -> list[str]:
     return sorted({_service(field, name) for name in values.items(names, values.COMMAS_OR_SPACES)})
+
+
+def _names(field: str, given: object, pattern: str, expected: str) -> list[str]:
+    return sorted(
+        {values.text(field, name, pattern, expected) for name in values.items(given, values.COMMAS_OR_SPACES)}
+    )
+
+
+def _max_targets(given: object, targets: dict[str, Target]) -> dict[str, int]:
+    if not isinstance(given, dict):
+        raise invalid("max_targets", f"expected tags with numbers, not {values.shown(given)}", "Write: {gpu: 2}")
+    known = sorted({values.comparable(tag) for target in targets.values() for tag in target["tags"]})
+    limits: dict[str, int] = {}
+    for key, number in given.items():
+        tag = values.comparable(values.text("max_targets", key, r".{1,200}", "a tag"))
+        if tag in limits or (targets and tag not in known):
+            problem = f"{key} is given twice" if tag in limits else f"no target has the tag {key}"
+            raise invalid("max_targets", problem, f"The tags are: {', '.join(known) or 'none'}.")
+        if not re.fullmatch(r"[1-9][0-9]{0,3}", str(number).strip()):
+            raise invalid(f"max_targets.{key}", f"{values.shown(number)} isn't valid", "Give a whole number from 1 up.")
+        limits[tag] = int(number)
+    return limits
 
 
 def _cgroup(value: object) -> str:

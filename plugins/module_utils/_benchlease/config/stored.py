@@ -29,6 +29,8 @@ if TYPE_CHECKING:
         after_lease: list[str]
         hook_timeout: int
         env: dict[str, str]
+        max_duration: int | None  # None for the bench's.
+        idle_limit: int | None
 
     class Config(TypedDict):
         version: int
@@ -38,13 +40,16 @@ if TYPE_CHECKING:
         is_detached: bool
         attach_cgroup: str
         exempt_units: list[str]
+        exempt_containers: list[str]
+        exempt_programs: list[str]
         admittable_units: list[str]
+        max_targets: dict[str, int]  # By tag, as `comparable` has it.
         max_duration: int | None
         grace: int
         targets: dict[str, Target]
 
 
-VERSION = 5
+VERSION = 6
 DEFAULT_HOOK_TIMEOUT = 120
 DEFAULT_GRACE = 10
 # By version: what the next one added to the bench and to each target.
@@ -58,6 +63,10 @@ ADDED_AFTER: dict[int, tuple[dict[str, object], dict[str, object]]] = {
     4: (
         {},
         {"private_ports": None, "before_lease": [], "after_lease": [], "hook_timeout": DEFAULT_HOOK_TIMEOUT, "env": {}},
+    ),
+    5: (
+        {"exempt_containers": [], "exempt_programs": [], "max_targets": {}},
+        {"max_duration": None, "idle_limit": None},
     ),
 }
 SET_UP = (

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_LISTED_PORTS = 4 * MAX_NODES  # Counted for each target that has them, since a short range can stand for many.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 KEYS = ["usb", "devices", "cdi", "ports", "holds", "tags", "users", "require_lease", "grace"]
-KEYS += ["private_ports", "before_lease", "after_lease", "hook_timeout", "env"]
+KEYS += ["private_ports", "before_lease", "after_lease", "hook_timeout", "env", "max_duration", "idle_limit"]
 MAX_VARIABLES = 64
 ANY_TEXT = r"[^\0]{0,4096}"
 SCRIPT = r"[^\0]{0,65536}"
@@ -56,8 +56,8 @@ def checked_targets(given: object) -> dict[str, Target]:
 def options_of(target: Target) -> dict[str, Any]:
     """A stored target as an operator would write it, without what is at its default."""
     options: dict[str, Any] = {key: value for key, value in target.items() if value and key != "hook_timeout"}
-    if target["grace"] is not None:
-        options["grace"] = durations.as_exact_text(target["grace"])
+    times = {"grace": target["grace"], "max_duration": target["max_duration"], "idle_limit": target["idle_limit"]}
+    options.update((key, durations.as_exact_text(seconds)) for key, seconds in times.items() if seconds is not None)
     if target["hook_timeout"] != DEFAULT_HOOK_TIMEOUT:
         options["hook_timeout"] = durations.as_exact_text(target["hook_timeout"])
     return options if target["private_ports"] is None else {**options, "private_ports": target["private_ports"]}
@@ -88,7 +88,11 @@ def _target(field: str, value: object, room_for_ports: int) -> Target:
         "after_lease": _hook(f"{field}.after_lease", given.get("after_lease")),
         "hook_timeout": timeout or DEFAULT_HOOK_TIMEOUT,
         "env": _variables(f"{field}.env", given.get("env")),
+        "max_duration": values.duration(f"{field}.max_duration", given.get("max_duration"), "Leave it out for none."),
+        "idle_limit": values.duration(f"{field}.idle_limit", given.get("idle_limit"), "Leave it out for none."),
     }
+    if target["idle_limit"] and not (target["usb"] or target["devices"] or target["cdi"] or target["ports"]):
+        raise invalid(f"{field}.idle_limit", "the target has no hardware to be open", "Use max_duration instead.")
     if not (target["usb"] or target["devices"] or target["cdi"] or target["ports"] or target["holds"]):
         raise invalid(field, "it names nothing to lease", "Give it usb, devices, cdi, ports or holds.")
     return target

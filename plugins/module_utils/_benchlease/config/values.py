@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
+from unicodedata import normalize
 
 from .. import durations
 from ..errors import BenchleaseError
@@ -46,6 +47,11 @@ def items(value: object, separators: str = "") -> list[object]:
         parts = re.split(separators, item) if separators and isinstance(item, str) else []
         found += [part for part in parts if part.strip()] or [item]
     return found
+
+
+def comparable(tag: str) -> str:
+    """The same in any letter case, and however its accents are encoded."""
+    return normalize("NFC", tag).lower()
 
 
 def flag(field: str, value: object) -> bool:

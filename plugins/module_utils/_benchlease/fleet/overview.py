@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     class _Answered(TypedDict, total=False):
         reason: str
         denials: list[replies.Denial]
+        usage: replies.Usage
 
     class Overview(_Answered):
         host: str

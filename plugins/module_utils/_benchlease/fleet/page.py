@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ..protocol.replies import Denial
+    from ..protocol.replies import Denial, UsageRow
     from .overview import Overview
 
 HEAD = """<!DOCTYPE html>
@@ -35,6 +35,7 @@ th, td { padding: .25rem 1rem .25rem 0; text-align: left; vertical-align: baseli
 th { font-size: .75rem; letter-spacing: .04em; opacity: .75 } tbody { border-top: 1px solid var(--line) }
 td:first-child { font-weight: 600 }
 td:last-child { width: 100%; min-width: 16rem; white-space: normal; overflow-wrap: anywhere }
+meter { width: 10rem; vertical-align: middle }
 span { padding: .05rem .45rem; border-radius: .6rem }
 .good { background: #2a73 } .busy { background: #e904 } .bad { background: #e334; font-weight: 600 }
 </style>
@@ -43,12 +44,14 @@ MARKED_COLUMNS = ("MODE", "STATE", "HARDWARE")
 TONES = {
     "free": "good",
     **dict.fromkeys(("leased", "drained"), "busy"),
-    **dict.fromkeys(("advisory", "unguarded", "unreachable", "failed", "absent", "partly absent"), "bad"),
+    **dict.fromkeys(("advisory", "unguarded", "unreachable", "failed", "absent", "partly absent", "stand-in"), "bad"),
 }
 
 
 def _cell(column: str, value: object) -> str:
     text = html.escape(printable("" if value is None else str(value))).encode("ascii", "xmlcharrefreplace").decode()
+    if column == "SHARE":
+        return f'<td><meter max="100" value="{text[:-1]}"></meter> {text}'
     is_marked = column in MARKED_COLUMNS and text in TONES
     return f'<td><span class="{TONES[text]}">{text}</span>' if is_marked else f"<td>{text}"
 
@@ -86,11 +89,17 @@ def _denial_row(bench: Overview, denial: Denial) -> list[object]:
     return [bench["host"], *fields, f"{denial['path']}: {denial['cause']}"]
 
 
+def _usage(title: str, column: str, by_host: dict[str, list[UsageRow]]) -> str:
+    groups = [[[host, *tables.usage_row(row)] for row in rows if row["leases"]] for host, rows in by_host.items()]
+    return _section(title, ("BENCH", column, *tables.USAGE_COLUMNS), groups, "Nothing was leased.")
+
+
 def as_html(benches: list[Overview]) -> str:
     troubles: list[list[list[object]]] = [[[b["host"], *found]] for b in benches if (found := overview.trouble(b))]
     targets = [overview.rows(bench) for bench in benches if not bench["error"]]
     queues: list[list[list[object]]] = [[[b["host"], *row] for row in tables.queue_rows(b["queue"])] for b in benches]
     denials = [[_denial_row(bench, denial) for denial in bench.get("denials", ())] for bench in benches]
+    counted = [bench for bench in benches if "usage" in bench]
     denial_columns = ("BENCH", "LAST", "TIMES", "TARGET", "USER", "PROCESS", "CAUSE")
     return "".join(
         [
@@ -98,6 +107,8 @@ def as_html(benches: list[Overview]) -> str:
             _section("Unguarded or unreachable", ("BENCH", "STATE", "CAUSE"), troubles, "None."),
             _section("Queues", ("BENCH", *tables.QUEUE_COLUMNS), queues, "Nobody waits."),
             _section("Targets and holders", overview.COLUMNS, targets, "No bench has answered."),
+            _usage("Use by user, in the last 7 days", "USER", {b["host"]: b["usage"]["users"] for b in counted}),
+            _usage("Use by target", "TARGET", {b["host"]: b["usage"]["targets"] for b in counted}),
             _section("Recent denials", denial_columns, denials, "None is on record."),
             "</html>",
         ]

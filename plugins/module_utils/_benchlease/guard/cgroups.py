@@ -15,7 +15,8 @@ from ..rules.bench import Bench
 from ..rules.lease import Run
 from ..undo import Undo
 
-RUN_NAME = re.compile(r"benchlease-\d+-[0-9a-f]{8}")
+RUN_NAME = re.compile(r"benchlease-(\d+-[0-9a-f]{8}|lease\d+\.slice)")
+ACTIVE_UNIT = "/run/systemd/units/invocation:{}"
 
 
 def run_without_cgroup(bench: Bench, lease_id: int, runner: str, command: str) -> Run:
@@ -65,6 +66,8 @@ def is_gone(bench: Bench, run: Run) -> bool:
 
 def remove_if_over(run: Run) -> bool:
     """Returns whether a run needs no stopping: its cgroup was empty, or without one, its command has ended."""
+    if run.is_slice and os.path.lexists(ACTIVE_UNIT.format(os.path.basename(run.cgroup))):
+        return False  # systemd must forget it too.
     if run.cgroup_id:
         return remove_if_empty(run.cgroup)
     return run.is_only_a_client or not procfs.is_alive(run.command)
@@ -92,8 +95,14 @@ def slice_for(engine: str, name: str) -> str:
     return f"{cgroup.mount_point()}/benchlease.slice/benchlease-{digest}.slice"
 
 
+def slice_for_containers(bench: Bench, lease_id: int) -> Run:
+    """It is made ahead of systemd, so that it is in the lease from a container's first instruction."""
+    os.makedirs(directory := f"{cgroup.mount_point()}/benchlease.slice/benchlease-lease{lease_id}.slice", exist_ok=True)
+    return Run(os.stat(directory).st_ino, directory, bench.clock.boot, "", "", is_slice=True)
+
+
 def remove_slice(directory: str, seconds: float) -> bool:
-    """Kill what runs in a sandbox's slice, and have systemd forget it. False if some process outlasts the wait."""
+    """Kill what runs in a slice, and have systemd forget it. False if some process outlasts the wait."""
     if not cgroup.destroy(directory, seconds):
         return False
     systemd.systemctl("stop", os.path.basename(directory))

@@ -55,6 +55,9 @@ class Enforcer:
         """The latest first."""
         return sorted(self._guard.denials() if self._guard else (), key=lambda denial: -denial.time)
 
+    def opened_at(self, lease_id: int) -> float:
+        return self._guard.opened_at(lease_id) if self._guard else 0
+
     def moved_ports(self) -> dict[int, tuple[int, int]]:
         """For each spare port in use, the lease and the private port that it has bound."""
         return self._guard.moved_ports() if self._guard else {}

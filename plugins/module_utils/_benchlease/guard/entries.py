@@ -51,7 +51,7 @@ def members(bench: Bench, guard: Guard) -> list[tuple[int, int]]:
     # The keeper opens a disk to learn whether it is mounted.
     has_disks = bench.hardware.scan.partitions or any(node[0] for x in bench.hardware.scan.cables for node in x.nodes)
     exempt = [*bench.config["exempt_units"], *[locations.KEEPER_UNIT] * bool(has_disks)]
-    listed = [(links.EXEMPT, directory) for directory in systemd.directories(exempt)]
+    listed = [(links.EXEMPT, directory) for directory in (*systemd.directories(exempt), *bench.exempt_containers)]
     # Ids only grow, so in a full map the older cgroups keep their place.
     listed += [(holder, directory) for _, lease_id, directory in sorted(own) for holder in (lease_id, links.UNLEASED)]
     listed += [(lease.id, directory) for lease in bench.holders() for directory in lease.admitted]

@@ -304,6 +304,11 @@ class Guard:
     def denials(self) -> list[Denial]:
         return [Denial(key, value) for key, value in self._items("denials").items()]
 
+    def opened_at(self, lease_id: int) -> float:
+        """When the lease last opened its hardware, in seconds after boot; 0 if it never has."""
+        found = self._items("opens").get(struct.pack("=Q", lease_id), bytes(8))
+        return float(struct.unpack("=Q", found)[0] / 1e9)
+
     def _items(self, name: str) -> dict[bytes, bytes]:
         _, key_size, value_size, entries, _ = program.MAPS[name]
         return bpf.map_items(self._maps[name], key_size, value_size, entries)

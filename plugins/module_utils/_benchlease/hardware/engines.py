@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import socket
-from contextlib import closing
+import threading
+from collections.abc import Callable
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from typing import Any
 
@@ -14,10 +17,14 @@ from ..config.locations import ENGINE_SOCKETS
 from ..errors import BenchleaseError
 from ..kernel import systemd
 from ..rules.lease import Sandbox
+from .engine_settings import DOCKER_PID_FILE
 
-DOCKER_PID_FILE = "/run/docker.pid"
 CHANGING = ("activating", "deactivating")
 ANSWER_SECONDS = 1
+STOP_SECONDS = 10
+# By engine: where a container's cgroup is by default, with systemd's driver and with cgroupfs.
+CGROUPS = {"docker": ("system.slice/docker-{}.scope", "docker/{}"), "podman": ("machine.slice/libpod-{}.scope",)}
+CONTAINER = re.compile(r"/(docker-|libpod-)?([0-9a-f]{64})(?:\.scope)?(?=/|$)")
 
 
 def is_controlled_by(engine: str, uid: int) -> bool:
@@ -40,20 +47,47 @@ def is_docker_running() -> bool:
     return os.path.exists(DOCKER_PID_FILE) and systemd.systemctl("is-active", "docker") not in CHANGING
 
 
-def get(engine: str, path: str, seconds: float = ANSWER_SECONDS) -> Any:
+def get(engine: str, path: str, seconds: float = ANSWER_SECONDS, method: str = "GET") -> Any:
     """Without the SDK, which this host may lack. None if there is no such thing; an OSError if it doesn't say."""
     with closing(HTTPConnection("localhost")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.settimeout(seconds)
         connection.sock.connect(ENGINE_SOCKETS[engine])
         try:
-            connection.request("GET", path)
+            connection.request(method, path)
             body = (response := connection.getresponse()).read()
         except HTTPException:
             raise OSError("it hung up") from None
-    if response.status not in (200, 404):
+    if response.status not in (200, 204, 304, 404):
         raise OSError(body.decode(errors="replace").strip()[:500])
     return json.loads(body) if response.status == 200 else None
+
+
+def container_at(directory: str) -> tuple[str, str] | None:
+    """The engine and the id of the container that a cgroup is, or is in."""
+    found = CONTAINER.search(directory)
+    return ("podman" if found[1] == "libpod-" else "docker", found[2]) if found else None
+
+
+def names(engine: str) -> dict[str, str]:
+    """Of all its containers, by id. Unlike a question about one, this doesn't wait for a container that is starting."""
+    if not os.path.exists(DOCKER_PID_FILE if engine == "docker" else ENGINE_SOCKETS[engine]):
+        return {}
+    listed = get(engine, "/containers/json?all=1", STOP_SECONDS) or ()
+    return {found["Id"]: found["Names"][0].rpartition("/")[2] for found in listed if found["Names"]}
+
+
+def stop(engine: str, container_id: str, seconds: int, otherwise: Callable[[], object]) -> None:
+    """Begin to stop a container as `docker stop` does, so that its restart policy doesn't bring it back."""
+
+    def ask() -> None:
+        try:
+            get(engine, f"/containers/{container_id}/stop?t={seconds}", seconds + STOP_SECONDS, "POST")
+        except OSError:
+            with suppress(OSError):
+                otherwise()
+
+    threading.Thread(target=ask, daemon=True).start()
 
 
 def is_stopped_for_good(sandbox: Sandbox) -> bool:

@@ -1,9 +1,10 @@
-"""From a target's CDI IDs to their own nodes on this host, without those that the whole spec shares."""
+"""From a target's CDI IDs to their own nodes on this host, without those that different GPUs share."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING
 
 from .. import libraries
 from ..cdi.names import TARGET_KIND
-from ..cdi.paths import DEFAULT_SPEC_DIRS
+from ..config import vendors
 from ..config.locations import CDI_SPEC
 from ..errors import BenchleaseError
 from ..kernel import files, procfs
 from ..rules.targets import Gpu
+from . import engine_settings
 
 if TYPE_CHECKING:
     from ..cdi.registry import Registry
@@ -27,17 +29,47 @@ def ids_in(config: Config) -> list[str]:
     return sorted({gpu for target in config["targets"].values() for gpu in target["cdi"]})
 
 
-def _gpu(spec: Spec, device_id: str) -> Gpu:
+class _Kind:
+    """All the devices of one vendor and class, such as amd.com/gpu."""
+
+    def __init__(self, registry: Registry, kind: str) -> None:
+        ids = [name for name in registry.available() if name.startswith(f"{kind}=")]
+        self._rows = {name: _rows(registry.spec_of(name), name) for name in sorted(ids, key=_by_index)}
+        self._sets = {name: frozenset(row[0] for row in rows) for name, rows in self._rows.items()}
+        # Aliases have the same nodes, and a name such as `all` has those of several.
+        single: list[frozenset[str]] = []
+        for nodes in sorted(set(self._sets.values()), key=len):
+            single += [nodes] if nodes and not any(map(nodes.issuperset, single)) else []
+        uses = Counter(path for nodes in single for path in nodes)
+        self._shared = {path for path in uses if uses[path] > 1 and not vendors.CARD_NODE.fullmatch(path)}
+        counted = vendors.COUNTED_BY.get(kind.partition("/")[0])
+        paths = dict.fromkeys(row[0] for rows in self._rows.values() for row in rows)
+        self._cards = list(filter(counted.fullmatch, paths)) if counted else []
+        names = ((nodes, name.partition("=")[2]) for name, nodes in self._sets.items())
+        self._instances = {nodes: name for nodes, name in names if name.startswith(vendors.MIG_PREFIX)}
+
+    def gpu(self, device_id: str, file: str) -> Gpu:
+        if not (rows := self._rows[device_id]):
+            raise BenchleaseError(
+                "invalid_config",
+                f"{device_id} has no device node of its own in {file}, so a lease on it would guard nothing",
+                "Name the nodes under the target's `devices` instead.",
+            )
+        own = _from_rows([row for row in rows if row[0] not in self._shared] or rows)
+        return replace(own, cards=self._cards, instance=self._instances.get(self._sets[device_id], ""))
+
+
+def _by_index(device_id: str) -> tuple[bool, list[int]]:
+    """Names such as 0 and 1:2 come first, in their order."""
+    parts = device_id.partition("=")[2].split(":")
+    return (False, list(map(int, parts))) if all(map(str.isdecimal, parts)) else (True, [])
+
+
+def _rows(spec: Spec, device_id: str) -> list[tuple[str, bool, int, int]]:
+    """Of the device's nodes, without those that the whole spec has."""
     shared = {node["path"] for node in spec.edits.get("deviceNodes", ())}
     nodes = [node for node in spec.devices[device_id].get("deviceNodes", ()) if node["path"] not in shared]
-    if not nodes:
-        raise BenchleaseError(
-            "invalid_config",
-            f"{device_id} has no device node of its own in {spec.file}, so a lease on it would guard nothing",
-            "Name the nodes under the target's `devices` instead.",
-        )
-    rows = [(n.get("hostPath") or n["path"], n.get("type") == "b", n.get("major", 0), n.get("minor", 0)) for n in nodes]
-    return _from_rows(rows)
+    return [(n.get("hostPath") or n["path"], n.get("type") == "b", n.get("major", 0), n.get("minor", 0)) for n in nodes]
 
 
 def _from_rows(rows: list[tuple[str, bool, int, int]]) -> Gpu:
@@ -48,15 +80,17 @@ def _registry() -> Registry:
     libraries.add_to_path()
     from ..cdi.registry import Registry  # It needs PyYAML, which a bench without GPUs may lack.
 
-    return Registry([{"path": path, "source": path} for path in DEFAULT_SPEC_DIRS], on_host=True)
+    return Registry([{"path": path, "source": path} for path in engine_settings.spec_dirs()], on_host=True)
 
 
 def resolve(device_ids: list[str], registry: Registry | None = None) -> dict[str, Gpu]:
-    found = {}
+    found, kinds = {}, dict[str, _Kind]()
     for device_id in device_ids:
         try:
             registry = registry or _registry()
-            found[device_id] = _gpu(registry.spec_of(device_id), device_id)
+            file, kind = registry.spec_of(device_id).file, device_id.partition("=")[0]
+            kinds[kind] = kinds.get(kind) or _Kind(registry, kind)
+            found[device_id] = kinds[kind].gpu(device_id, file)
         except (BenchleaseError, ImportError) as error:
             found[device_id] = Gpu({}, BenchleaseError.of(error).copy())
     return found
@@ -74,9 +108,9 @@ def available() -> dict[str, Gpu] | None:
 
 
 def _spec_files() -> list[str]:
-    directories = filter(os.path.isdir, DEFAULT_SPEC_DIRS)
+    directories = filter(os.path.isdir, engine_settings.spec_dirs())
     paths = (f"{directory}/{name}" for directory in directories for name in sorted(os.listdir(directory)))
-    return [path for path in paths if path != CDI_SPEC]
+    return [path for path in paths if os.path.basename(path) != os.path.basename(CDI_SPEC)]
 
 
 class KnownGpus:

@@ -30,8 +30,11 @@ class Scanner:
             self._selectors = {probes.key_of(selector) for target in targets for selector in target["usb"]}
             self._paths = {path for target in targets for path in target["devices"]}
 
-    def scan(self, earlier: Hardware, watched_ports: Collection[str]) -> Hardware:
-        """Today's configuration and hardware: `earlier` if nothing has changed. Targets' cables were in those ports."""
+    def scan(self, earlier: Hardware, watched_ports: Collection[str], kept_paths: Iterable[str]) -> Hardware:
+        """Today's configuration and hardware: `earlier` if nothing has changed.
+
+        Targets' cables were last in the `watched_ports`, and leases keep GPUs that have the `kept_paths`.
+        """
         try:
             self._read_config()
             self.config_error = None
@@ -50,7 +53,7 @@ class Scanner:
             if device["port"] in watched_ports or not self._selectors.isdisjoint(probes.keys_matching(device))
         )
         known = self._gpus.of(gpus.ids_in(self._config))
-        paths = self._paths.union(*(gpu.nodes for gpu in known.values()))
+        paths = self._paths.union(kept_paths, *(gpu.nodes for gpu in known.values()))
         nodes = {path: node for path in paths if (node := files.node_at(path))}
         partitions = {node: usb.nodes_below(files.sysfs_link(node)) for node in nodes.values() if node[0]}
         hubs = usb.hubs()

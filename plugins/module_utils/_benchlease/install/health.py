@@ -87,7 +87,17 @@ def checks(status: replies.Status | BenchleaseError, cdi_devices: dict[str, Gpu]
 
 def for_doctor(keeper: Connection) -> list[Check]:
     libraries.add_to_path()
-    return [*checks(try_to_ask(keeper, requests.Status()), gpus.available()), *_sudo_trials()]
+    return [*checks(try_to_ask(keeper, requests.Status()), gpus.available()), *_monitors(keeper), *_sudo_trials()]
+
+
+def _monitors(keeper: Connection) -> list[Check]:
+    """Only where one of the usual monitors keeps a target from being leased."""
+    try:
+        found = [x for x in keeper.ask(requests.Conflicts())["conflicts"] if x["exemption"] and not x["in_lease"]]
+    except BenchleaseError:
+        return []
+    said = "{process} (pid {pid}, {user}) has {target} open, so it can't be leased"
+    return [_check("monitor", False, "", said.format(**x), f"Add: {x['exemption']}", "warning") for x in found]
 
 
 def _sudo_trials() -> list[Check]:

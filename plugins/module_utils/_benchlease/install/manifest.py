@@ -90,17 +90,19 @@ ExecStartPre=-+/bin/sh -c 'test ! -S {SYSTEM.socket} || exec timeout 30 {RECONCI
 
 COMPLETION_TEXT = "complete -o default -C 'benchlease --complete' benchlease\n"
 
-PROFILE_TEXT = f"""{NOTICE}# A login shell in a lease has just had its PATH reset, and needs the shim for tmux back.
-if [ -n "${{BENCHLEASE_TARGETS-}}" ] && command -v tmux >/dev/null; then
-    case ":$PATH:" in
-        *:{locations.SHIMS}:*) ;;
-        *) PATH="{locations.SHIMS}:$PATH" ;;
+SHIMMED, SHIM_DIRECTORY = " ".join(locations.SHIMMED), locations.shim_directory("$benchlease_program")
+PROFILE_TEXT = f"""{NOTICE}# A login shell in a lease has just had its PATH reset, and needs the shims back.
+for benchlease_program in {SHIMMED}; do
+    case ${{BENCHLEASE_TARGETS:+$(command -v "$benchlease_program")}} in
+        {locations.SHIMS}/*) ;;
+        /*) PATH="{SHIM_DIRECTORY}:$PATH" ;;
     esac
-fi
+done
+unset benchlease_program
 """
 
 
-def _launcher(path: str, release: str, module: str, arguments: str, function: str = "main") -> File:
+def _launcher(path: str, release: str, module: str, arguments: str) -> File:
     # -I and -S: nothing from the caller's environment, directory or site-packages.
     # _exit: an orderly shutdown of Python would add a tenth to the time.
     text = f"""#!{PYTHON} -IS
@@ -108,9 +110,9 @@ def _launcher(path: str, release: str, module: str, arguments: str, function: st
 import sys
 
 sys.path.append("{release}")
-from _benchlease.{module} import {function}
+from _benchlease.{module} import main
 
-os._exit({function}({arguments}))
+os._exit(main({arguments}))
 """
     return File(path, text, 0o755)
 
@@ -146,7 +148,11 @@ def entries(config: Config, release: str) -> list[File | Link | Directory]:
         _launcher(locations.HELPER, release, "helper", f'"{SYSTEM.socket}", sys.argv[1:]'),
         *(_launcher(path, release, "cli.command", "sys.argv[1:]") for path in _commands()),
         Directory(locations.SHIMS, 0o755),
-        _launcher(f"{locations.SHIMS}/tmux", release, "client.environment", "sys.argv[1:]", "become_tmux"),
+        *(Directory(locations.shim_directory(program), 0o755) for program in locations.SHIMMED),
+        *(
+            _launcher(f"{locations.shim_directory(program)}/{program}", release, module, "sys.argv[1:]")
+            for program, module in locations.SHIMMED.items()
+        ),
         File(PROFILE, PROFILE_TEXT),
         config_file(SYSTEM.config, config),  # Only now, since the last release may not know its version.
         File(COMPLETION, NOTICE + COMPLETION_TEXT),

@@ -7,13 +7,17 @@ import os
 import re
 from typing import Any
 
+from ..config import vendors
 from ..config.values import ACCOUNT
 from ..rules.targets import Gpu
 from . import cables
 
 
 def with_gpus(draft: dict[str, Any], resolved: dict[str, Gpu]) -> dict[str, Any]:
-    """The draft, and a target for each device that it lacks. Aliases, and names such as `all`, are left out."""
+    """The draft, and a target for each device that it lacks. Aliases, and names such as `all`, are left out.
+
+    A target is named after the device's index, but has its UUID where there is one, since an index can shift.
+    """
     listed = {device_id for target in draft.values() for device_id in target.get("cdi", ())}
     covered = {path for device_id in listed & resolved.keys() for path in resolved[device_id].nodes}
     covered.update(os.path.realpath(path) for target in draft.values() for path in target.get("devices", ()))
@@ -27,7 +31,9 @@ def with_gpus(draft: dict[str, Any], resolved: dict[str, Gpu]) -> dict[str, Any]
         kind, device = device_id.partition("/")[2].lower().split("=")
         name = re.sub("[^a-z0-9]+", "-", device if device.startswith(kind) else f"{kind} {device}")[:56]
         name = re.sub(r"^([a-z]+)-(\d+)$", r"\1\2", name)
-        targets[cables.unused_name(name, targets)] = {"cdi": [device_id], "tags": [kind]}
+        aliases = (x for x in sorted(resolved) if resolved[x].nodes.keys() == resolved[device_id].nodes.keys())
+        lasting = next((x for x in aliases if vendors.LASTING_NAME.fullmatch(x.partition("=")[2])), device_id)
+        targets[cables.unused_name(name, targets)] = {"cdi": [lasting], "tags": [kind]}
     return targets
 
 

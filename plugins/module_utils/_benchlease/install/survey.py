@@ -16,7 +16,11 @@ from . import cables, health, suggestions
 
 def bench_info() -> dict[str, Any]:
     keeper = Connection()
-    answer = stored.NO_HELPER if keeper.places.is_own else health.try_to_ask(keeper, requests.Why())
+    answer = (
+        stored.NO_HELPER
+        if keeper.places.is_own
+        else health.try_to_ask(keeper, requests.Why(since=requests.USUAL_PERIOD))
+    )
     if isinstance(answer, BenchleaseError):
         nothing: dict[str, object] = {key: [] for key in ("targets", "leases", "queue", "denials")}
         status = {"mode": None, "version": None, "reason": answer.msg, "cause": answer.code, **nothing}

@@ -33,7 +33,7 @@ async def admit(call: Call, request: requests.Admit) -> replies.Admission:
         admitted = (lease := call.standing(lease.id)).admitted
         still_there = {path: admitted[path] for path in admitted if os.path.isdir(path) or path.endswith(".service")}
         holding.admit(bench, lease, still_there, directory, what, take_control(call, lease, request))
-    return {**receipt(bench, lease), "admitted": what}
+    return {**receipt(call, lease), "admitted": what}
 
 
 def _not_found(what: str) -> BenchleaseError:

@@ -55,8 +55,8 @@ class Call:
         async with self.threads:
             return await in_thread(work, *arguments)
 
-    async def openers(self, targets: Iterable[str]) -> list[openers.Opener]:
-        return await self.in_thread(openers.find, self.bench.hardware, list(targets))
+    async def openers(self, targets: Iterable[str], is_thorough: bool = True) -> list[openers.Opener]:
+        return await self.in_thread(openers.find, self.bench, list(targets), is_thorough)
 
     def standing(self, lease_id: int) -> Lease:
         """A lease as it is now. Raises if it is over."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..hardware import leftovers
 from ..kernel import cgroup, procfs, systemd
-from ..rules import cables, chores
+from ..rules import cables, chores, gpus
 from ..rules.bench import Bench
 from ..rules.lease import Chore, Lease, Run
 from ..rules.targets import Node
@@ -28,9 +28,9 @@ BOOTING = ("initializing", "starting")
 LONGEST_BOOT = 300
 
 
-def variables(bench: Bench, names: list[str]) -> dict[str, str]:
+def variables(bench: Bench, names: list[str], enclosing: Collection[str] = ()) -> dict[str, str]:
     paths = (path for name in names for path in sorted(bench.hardware.nodes(name).values()))
-    return bench.hardware.variables(names, map(os.path.realpath, paths))
+    return {**gpus.variables(bench, names, enclosing), **bench.hardware.variables(names, map(os.path.realpath, paths))}
 
 
 class Chores:
@@ -127,7 +127,7 @@ class Chores:
     def _variables(self, lease: Lease, chore: Chore) -> dict[str, str]:
         about = {"HOOK": chore.kind, "LEASE": lease.id, "USER": lease.user, "LABEL": lease.label}
         ours = {f"BENCHLEASE_{name}": str(value) for name, value in {**about, "PURPOSE": lease.purpose}.items()}
-        return {**variables(self._bench, [chore.target]), **ours}
+        return {**variables(self._bench, [chore.target], lease.targets), **ours}
 
     async def _start_hook(self, lease: Lease, chore: Chore) -> None:
         if not (command := chores.command_of(self._bench, chore.kind, chore.target)):

@@ -27,20 +27,21 @@ def _has_news(lease: Lease, run: Run) -> bool:
 
 
 async def _until_something_happens(call: Call, before: Lease, seconds: float) -> None:
-    last_id = call.bench.last_id
+    last_id, config, activity = call.bench.last_id, call.bench.config, call.bench.activity.get(before.id)
 
     def is_urgent() -> bool:
         running = _running(call, before.id)
         return not running or running[0].is_over or running[1].is_stopping or _has_news(*running)
 
     def has_changed() -> bool:
-        return call.bench.last_id != last_id or call.bench.leases.get(before.id) is not before or is_urgent()
+        bench = call.bench
+        is_the_same = bench.config is config and bench.leases.get(before.id) is before and bench.last_id == last_id
+        return not is_the_same or bench.activity.get(before.id) != activity or is_urgent()
 
-    config = call.bench.config
     await call.keeper.until(is_urgent, min(seconds, PACE_SECONDS))
     if seconds > PACE_SECONDS:
         longest = min(seconds - PACE_SECONDS, LONGEST_SLEEP)
-        await call.keeper.until(lambda: has_changed() or call.bench.config is not config, longest)
+        await call.keeper.until(has_changed, longest)
 
 
 async def watch(call: Call, request: requests.Watch) -> None:

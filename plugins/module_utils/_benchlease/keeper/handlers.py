@@ -35,6 +35,7 @@ HANDLERS: dict[type[requests.Request[Any]], Callable[[Call, Any], Awaitable[obje
     requests.Status: inquiries.status,
     requests.Why: inquiries.why,
     requests.Conflicts: inquiries.conflicts,
+    requests.Usage: inquiries.usage,
     requests.Log: inquiries.log,
     requests.ExplainDevice: inquiries.explain_device,
     requests.Reconcile: inquiries.reconcile,

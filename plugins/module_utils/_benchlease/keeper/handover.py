@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..errors import BenchleaseError
 from ..guard import cgroups
-from ..hardware import openers
+from ..hardware import engine_settings, openers
 from ..kernel import cgroup, procfs
 from ..protocol import requests
 from ..rules import chores, notices, permissions, reports, sharing, taking
@@ -44,13 +45,23 @@ def take_news(call: Call, lease: Lease) -> Sequence[str]:
     return lease.news
 
 
-def receipt(bench: Bench, lease: Lease, evicted: Sequence[str] = (), news: Sequence[str] = ()) -> replies.Receipt:
-    names = bench.targets_of(lease)
+def _cgroup_parent(lease: Lease) -> str:
+    """As the engines want it. Empty if the lease has no slice for containers."""
+    for directory in (run.cgroup for run in lease.runs if run.is_slice):
+        is_by_name = engine_settings.takes_slices()
+        return os.path.basename(directory) if is_by_name else directory.removeprefix(cgroup.mount_point())
+    return ""
+
+
+def receipt(call: Call, lease: Lease, evicted: Sequence[str] = (), news: Sequence[str] = ()) -> replies.Receipt:
+    bench, names = call.bench, call.bench.targets_of(lease)
+    with_gpus = (other for other in bench.holders() if other.gpus and other.is_open_to(call.caller.uid))
+    enclosing = [name for other in with_gpus if call.runs_in(other) for name in other.targets]
     return {
         **bench.mode.report(),  # type: ignore[typeddict-item]  # It lacks only optional keys.
         "lease": reports.of_lease(bench, lease),
         "absent": [thing for name in names for thing in bench.hardware.absent(name)],
-        "env": variables(bench, names),
+        "env": {**variables(bench, names, enclosing), "BENCHLEASE_CGROUP_PARENT": _cgroup_parent(lease)},
         "evicted": list(evicted),
         "notices": [*news, *notices.deadline(bench, lease)],
     }
@@ -110,7 +121,7 @@ async def claim(call: Call, request: requests.Claim) -> replies.Receipt:
         raise BenchleaseError("device_in_use", f"{lease.names} can't be leased yet", "Ask again.")
     evicted = await (hand_over if is_its_turn else _let_in)(call, lease, request)
     lease = call.standing(lease.id)
-    return receipt(call.bench, lease, evicted, [] if request.join else take_news(call, lease))
+    return receipt(call, lease, evicted, [] if request.join else take_news(call, lease))
 
 
 async def hand_over(call: Call, lease: Lease, request: requests.Claim) -> list[str]:

@@ -34,7 +34,7 @@ def take_control(call: Call, lease: Lease, request: requests.Control[object]) ->
 
 async def describe(call: Call, request: requests.Describe) -> replies.Receipt:
     permissions.require_member(call.caller, lease := lease_meant(call, request))
-    return receipt(call.bench, lease)
+    return receipt(call, lease)
 
 
 async def look_up(call: Call, request: requests.LookUp) -> replies.TokenUse:
@@ -62,7 +62,7 @@ async def renew(call: Call, request: requests.Renew) -> replies.Renewal:
     lease = call.standing(before.id)
     is_shorter = (lease.expires or 0) < (before.expires or 0)
     return {
-        **receipt(bench, lease, news=[] if forced else take_news(call, lease)),
+        **receipt(call, lease, news=[] if forced else take_news(call, lease)),
         "is_at_limit": is_at_limit,
         "shortened_from": timestamp(before.expires or 0) if is_shorter else None,
     }

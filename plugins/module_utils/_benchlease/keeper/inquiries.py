@@ -9,12 +9,13 @@ from ..config.accounts import user_name
 from ..config.stored import configured
 from ..durations import timestamp
 from ..errors import printable
-from ..guard import links
+from ..guard import entries, links
 from ..kernel import cgroup
 from ..protocol import limits, requests
 from ..rules import permissions, queue, reports
 from ..rules.targets import PORT, Node
 from ..version import VERSION
+from . import strangers
 from .calls import Call
 
 if TYPE_CHECKING:
@@ -28,20 +29,34 @@ def _named_or_all(call: Call, request: requests.OnTargets[object]) -> list[str]:
 
 
 def _nodes(call: Call, names: Iterable[str]) -> dict[Node, tuple[str, str]]:
-    """Each one's target and path."""
-    return {node: (name, path) for name in names for node, path in call.bench.hardware.guarded(name).items()}
+    """Each one's target and path. A hub is one of the targets behind it."""
+    return {node: (name, path) for name in names for node, path in call.bench.hardware.searched(name).items()}
+
+
+async def _users_without_a_lease(call: Call, names: list[str]) -> dict[str, list[str]]:
+    """By target."""
+    free = strangers.free(call.bench, names)
+    found = await call.openers(free, is_thorough=False)
+    guarded = call.bench.hardware.guarded
+    users = {x: [y for y in found if y.node in guarded(x)] for x in strangers.free(call.bench, free if found else ())}
+    return {name: sorted(set(map(str, some)))[: reports.MOST_NAMED] for name, some in users.items()}
 
 
 async def status(call: Call, request: requests.OnTargets[replies.Status]) -> replies.Status:
+    in_use_by = await _users_without_a_lease(call, _named_or_all(call, request))
     bench, names = call.bench, _named_or_all(call, request)
     wanted = set(names)
     waiters = (lease for lease in queue.in_turn(bench.leases.values()) if not wanted.isdisjoint(lease.targets))
     return {
         **bench.mode.report(),  # type: ignore[typeddict-item]  # It lacks only optional keys.
         "version": VERSION,
-        "targets": reports.of_targets(bench, names),
+        "targets": reports.of_targets(bench, names, in_use_by),
         "queue": [{**reports.of_lease(bench, x), "count": x.wants, "priority": x.priority} for x in waiters],
     }
+
+
+async def usage(call: Call, request: requests.Usage | requests.Why) -> replies.Usage:
+    return (await call.keeper.usage.current()).report(call.keeper.current(), request.since)
 
 
 async def reconcile(call: Call, _: requests.Reconcile) -> replies.Mode:
@@ -56,12 +71,11 @@ async def conflicts(call: Call, request: requests.Conflicts) -> replies.Conflict
     nodes = _nodes(call, names)
     found: list[replies.Conflict] = []
     for opener in sorted(await call.openers(names), key=lambda opener: opener.pid):
+        if opener.node not in nodes:  # It was plugged in during the search.
+            continue
         name = nodes[opener.node][0]
-        is_holder = any(
-            any(map(opener.is_in, (*lease.own_cgroups(), *lease.admitted)))
-            or any(opener.process in (run.runner, run.command) for run in lease.runs)
-            for lease in call.bench.in_the_way_of([name])
-        )
+        is_hub = opener.node not in call.bench.hardware.guarded(name)
+        is_holder = any(map(opener.is_in_lease, call.bench.holders() if is_hub else call.bench.in_the_way_of([name])))
         found.append(
             {
                 "target": name,
@@ -70,6 +84,7 @@ async def conflicts(call: Call, request: requests.Conflicts) -> replies.Conflict
                 "process": opener.name,
                 "user": opener.user,
                 "unit": opener.unit or None,
+                "exemption": opener.exemption or None,
                 "in_lease": is_holder,
             }
         )
@@ -96,7 +111,10 @@ async def why(call: Call, request: requests.Why) -> replies.Status:
         explained += [entry] if not request.targets or entry["target"] in names else []
         if len(explained) == MAX_DENIALS:
             break
-    return {**await status(call, request), "denials": explained}
+    reply: replies.Status = {**await status(call, request), "denials": explained}
+    if request.since:
+        reply["usage"] = await usage(call, request)
+    return reply
 
 
 def _lease_aimed_at(call: Call, denial: links.Denial, moved: set[tuple[int, int]]) -> int:
@@ -130,6 +148,9 @@ def _explained(
         if denial.role == links.PRIVATE:
             cause = f"the server there is private to the lease of {reports.summary(call.bench, lease)}"
             advice += ". For ssh -L, give that login's run --admit-login" if lease.uid == denial.uid else ""
+    elif entries.HUB <= denial.lease_id < links.UNLEASED:
+        cause = "it is a hub, through which a leased board could be switched off"
+        advice = "A target's hook may switch ports, and so may a holder while no other lease is behind that hub."
     elif denial.lease_id == links.UNLEASED:
         cause, advice = "the process is in a lease on other targets", f"Lease {name or 'its target'} along with those."
     elif denial.lease_id == links.NOBODY:
@@ -166,5 +187,6 @@ async def explain_device(call: Call, request: requests.ExplainDevice) -> str:
 
 async def log(call: Call, request: requests.Log) -> replies.LogPage:
     names, limit = configured(call.bench.config, request.targets), min(request.limit, limits.LOG_PAGE)
-    events, before = call.keeper.ledger.history(names, request.user, limit, request.before)
+    since = call.bench.clock.now - request.since if request.since else 0
+    events, before = call.keeper.ledger.history(names, request.user, limit, request.before, since)
     return {"log": list(map(reports.of_event, events)), "before": before}

@@ -1,19 +1,21 @@
-"""The slow steps of a lease: stopping its processes, doing its chores, and asking a sandbox's engine."""
+"""The slow steps of a lease: stopping its processes, doing its chores, and seeing whether it is still in use."""
 
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..errors import BenchleaseError
-from ..guard import stopping
-from ..hardware import engines
-from ..rules import chores, deadlines, reports
+from ..guard import cgroups, stopping
+from ..hardware import engines, openers
+from ..kernel import cgroup
+from ..rules import chores, deadlines, idleness, reports
 from ..rules.bench import Bench
-from ..rules.lease import Chore, Lease, State
+from ..rules.lease import Chore, Lease, Run, State
 from .threads import in_thread, start_task
 
 RETRY_SECONDS = 1
@@ -26,34 +28,65 @@ class _Job(NamedTuple):
     rule: Callable[[Bench, Lease, Any], None] | None = None  # It gets the outcome.
 
 
-def _wait_and_remove(place: str, seconds: float) -> None:
+def _wait_and_remove(place: str, seconds: float, kill: Callable[[str, float], bool]) -> None:
     if stopping.wait_until_empty(place, seconds):
-        stopping.kill(place, STOP_SECONDS)
+        kill(place, STOP_SECONDS)
 
 
-def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | None, is_background: bool) -> _Job:
+def _stop_containers(directory: str, grace: int) -> list[str]:
+    """Returns a name for each."""
+    below = (path for path in cgroup.subtree(directory) if os.path.dirname(path) == directory)
+    found = {path: container for path in below if (container := engines.container_at(path))}
+    for path, (engine, container_id) in found.items():
+        engines.stop(engine, container_id, grace, otherwise=partial(stopping.terminate, path, ()))
+    return [f"container {container_id[:12]}" for _, container_id in found.values()]
+
+
+def _kill_containers(directory: str, seconds: float) -> bool:
+    """Through their engines first, which with no grace haven't been told yet."""
+    if _stop_containers(directory, 0):
+        stopping.wait_until_empty(directory, seconds)
+    return cgroups.remove_slice(directory, seconds)
+
+
+def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | None, run: Run | None = None) -> _Job:
     """SIGTERM, then the grace, then SIGKILL."""
+    is_background = run and not (run.is_hook or bench.is_alive(run.boot, run.command))
+    kill = _kill_containers if run and run.is_slice else stopping.kill
 
-    def hear(bench: Bench, lease: Lease, members: list[stopping.Member]) -> None:
+    def hear(bench: Bench, lease: Lease, members: list[object]) -> None:
         deadlines.hear_of_signals(bench, lease, place, reports.listed(members) if is_background else "")
 
+    if signalled is None and run and run.is_slice:
+        return _Job(f"terminate {place}", partial(_stop_containers, place, bench.grace_of(lease)), hear)
     if signalled is None:
         # They would pass it on again. Only a hook without a cgroup depends on that.
-        runners = {run.runner for other in bench.holders() for run in other.runs} - {place}
+        runners = {one.runner for other in bench.holders() for one in other.runs} - {place}
         return _Job(f"terminate {place}", partial(stopping.terminate, place, runners), hear)
     if seconds := deadlines.grace_left(bench, lease, signalled):
-        return _Job(f"wait {place}", partial(_wait_and_remove, place, seconds))
-    return _Job(f"kill {place}", partial(stopping.kill, place, STOP_SECONDS))
+        return _Job(f"wait {place}", partial(_wait_and_remove, place, seconds, kill))
+    return _Job(f"kill {place}", partial(kill, place, STOP_SECONDS))
 
 
-def _due(bench: Bench, lease: Lease) -> Iterator[_Job]:
+def _has_open(bench: Bench, lease: Lease) -> bool:
+    """Without the guard, the holder can use the hardware from anywhere."""
+    found = openers.find(bench, lease.targets, is_thorough=False)
+    return any(not opener.pid or opener.is_in_lease(lease) or not bench.mode.variant for opener in found)
+
+
+def _due(bench: Bench, lease: Lease, opened_at: Callable[[int], float]) -> Iterator[_Job]:
     for run in (run for run in deadlines.runs_to_stop(bench, lease) if not run.is_only_a_client):
-        is_background = not (run.is_hook or bench.is_alive(run.boot, run.command))
-        yield _step_to_stop(bench, lease, run.place, run.signalled, is_background)
+        yield _step_to_stop(bench, lease, run.place, run.signalled, run)
     if lease.sandbox and lease.state is State.ENDING:
-        yield _step_to_stop(bench, lease, lease.sandbox.slice, lease.sandbox.signalled, is_background=False)
+        yield _step_to_stop(bench, lease, lease.sandbox.slice, lease.sandbox.signalled)
     elif lease.sandbox and deadlines.is_sandbox_in_doubt(bench, lease):
         yield _Job("engine", partial(engines.is_stopped_for_good, lease.sandbox), deadlines.hear_engine)
+    if idleness.seconds_to_look(bench, lease) <= 0:
+
+        def hear(bench: Bench, lease: Lease, is_open: bool) -> None:
+            idleness.hear_look(bench, lease, is_open, opened_at(lease.id))
+
+        yield _Job("idleness", partial(_has_open, bench, lease), hear)
 
 
 class Jobs:
@@ -64,13 +97,15 @@ class Jobs:
         change: Callable[[], AbstractContextManager[Bench]],
         reconcile: Callable[[], None],
         carry_out: Callable[[Lease, Chore], Awaitable[None]],
+        opened_at: Callable[[int], float],
     ) -> None:
+        self._opened_at = opened_at
         self._change, self._reconcile, self._carry_out = change, reconcile, carry_out
         self._running: set[tuple[int, str]] = set()
         self.faults: dict[int, BenchleaseError] = {}  # By lease, until the job is tried again.
 
     def start_due(self, bench: Bench, lease: Lease) -> None:
-        for job in _due(bench, lease):
+        for job in _due(bench, lease, self._opened_at):
             self._start(lease.id, job.name, partial(self._work, lease.id, job))
         if chore := chores.due(bench, lease):
             self._start(lease.id, "chore", partial(self._carry_out, lease, chore))

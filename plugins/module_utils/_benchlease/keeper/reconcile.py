@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from ..config import settings
-from ..config.locations import Places
+from ..config.locations import ENGINE_SOCKETS, Places
 from ..errors import BenchleaseError
 from ..guard import cgroups
 from ..guard.enforcement import Enforcer
@@ -19,15 +19,17 @@ from ..hardware import cdi_spec
 from ..hardware.scan import Scanner
 from ..kernel import clock, network, procfs
 from ..ledger.store import Ledger
-from ..rules import cables, chores, deadlines, queue
+from ..rules import cables, chores, deadlines, gpus, idleness, queue
 from ..rules.bench import Bench, Clock
 from ..rules.lease import Lease, State
 from ..rules.targets import Hardware, Scan
 from . import journal
 from .chores import Chores
+from .exemptions import ExemptContainers
 from .jobs import RETRY_SECONDS, Jobs
 from .locks import Locks
 from .threads import in_thread, start_task
+from .usage import UsageReader
 from .watches import Watches
 
 Result = TypeVar("Result")
@@ -54,7 +56,9 @@ class Keeper:
         self._next_scan: asyncio.Task[None] | None = None
         self._scan_is_due = float("inf")
         self._chores = Chores(places, self.bench, self.change, partial(self.rescan, is_patient=True))
-        self._jobs = Jobs(self.change, self.reconcile, self._chores.carry_out)
+        self._jobs = Jobs(self.change, self.reconcile, self._chores.carry_out, self.enforcer.opened_at)
+        self._exempt_containers = ExemptContainers(self.bench, self.reconcile)
+        self.usage = UsageReader(self.ledger)
         self._timer: asyncio.TimerHandle | None = None
         self._preparation: asyncio.Future[None] | None = None
         self._is_new = True
@@ -77,7 +81,7 @@ class Keeper:
         with suppress(OSError):
             while self._addresses.recv(1 << 16):
                 pass
-        if any(target["ports"] for target in self.bench.config["targets"].values()):
+        if self.bench.holders() or any(target["ports"] for target in self.bench.config["targets"].values()):
             self.reconcile()
 
     async def rescan(self, is_patient: bool = False) -> None:
@@ -97,7 +101,12 @@ class Keeper:
             try:
                 self._read_ledger()
                 ports = {sighting.port for sighting in self.bench.sightings.values()}
-                self.bench.hardware = await in_thread(self._scanner.scan, self.bench.hardware, ports)
+                granted = (gpu for x in self.bench.holders() for gpu in x.gpus.get(self._boot, {}).values())
+                paths = {path for gpu in granted for path in gpu.nodes}
+                self.bench.hardware = await in_thread(self._scanner.scan, self.bench.hardware, ports, paths)
+                self._follow_hardware()
+                if not self.places.is_own:
+                    await self._exempt_containers.follow_configuration()
                 self._scan_error = self._scanner.config_error
             except Exception as error:
                 self._scan_error = BenchleaseError.of(error).copy()
@@ -185,7 +194,7 @@ class Keeper:
         except Exception as error:
             self._ledger_error = BenchleaseError.of(error).copy()
             self.ledger.roll_back(self.bench)
-            cables.follow(self.bench)  # A cable may be replugged while the disk is full.
+            self._follow_hardware()  # A cable may be replugged while the disk is full.
             return
         self._ledger_error, self._is_new = None, False
         if events and not self.places.is_own:
@@ -195,7 +204,7 @@ class Keeper:
         """Tell the rules what runs, and have them end what is over and grant what is free."""
         bench = self.bench
         self.faults = dict(self._jobs.faults)
-        cables.follow(bench)
+        self._follow_hardware()
         if self._is_new:
             deadlines.renew_turns(bench)
         for lease in bench.holders():
@@ -213,10 +222,29 @@ class Keeper:
             if stopped := [run for run in stoppable if self._attempt(lease, cgroups.remove_if_over, run)]:
                 bench.drop_runs(lease, stopped)
         chores.advance(bench, lambda lease: self._attempt(lease, self._chores.is_untidy, lease))
-        cables.follow(bench)  # For the leases that have gone.
+        self._follow_hardware()  # For the leases that have gone.
         if self.places.is_own:
             bench.locks = self.locks.of_others(bench.config["targets"])
         queue.serve(bench)
+        gpus.keep(bench)
+        idleness.follow(bench)
+        self._make_slices()
+
+    def _make_slices(self) -> None:
+        bench = self.bench
+        for lease in filter(self._lacks_a_slice, bench.holders()):
+            if made := self._attempt(lease, cgroups.slice_for_containers, bench, lease.id):
+                bench.update(lease, runs=(*lease.runs, made))
+
+    def _lacks_a_slice(self, lease: Lease) -> bool:
+        """For its containers. The basic guard can't follow one, and a sandbox has a slice of its own."""
+        if lease.state is not State.HELD or lease.sandbox or any(run.is_slice for run in lease.runs):
+            return False
+        return self.bench.mode.variant == "full" and any(map(os.path.exists, ENGINE_SOCKETS.values()))
+
+    def _follow_hardware(self) -> None:
+        cables.follow(self.bench)
+        gpus.keep(self.bench)
 
     def _attempt(self, lease: Lease, step: Callable[..., Result], *arguments: object) -> Result | None:
         """Run a step whose failure concerns only one lease. Returns its result, or None if it failed."""
@@ -232,6 +260,7 @@ class Keeper:
         seconds = min(
             deadlines.seconds_to_next(bench),
             chores.seconds_to_next(bench),
+            idleness.seconds_to_next(bench),
             LONGEST_SLEEP,
             RETRY_SECONDS if self._ledger_error or self.faults else LONGEST_SLEEP,
             LOCK_SECONDS if lacks_a_lock or bench.locks else LONGEST_SLEEP,

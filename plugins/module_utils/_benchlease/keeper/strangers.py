@@ -21,6 +21,7 @@ def summed_up(found: Sequence[openers.Opener]) -> Strangers:
         frozenset(opener.process for opener in found),
         frozenset(uid for opener in found for uid in opener.uids),
         any(opener.is_system_service for opener in found),
+        tuple(sorted({opener.exemption for opener in found} - {""})),
     )
 
 
@@ -36,19 +37,20 @@ def by_target(bench: Bench, names: Iterable[str], found: Sequence[openers.Opener
     return {name: summed_up(some) for name, some in at.items() if some}
 
 
+def free(bench: Bench, among: Iterable[str]) -> list[str]:
+    held = bench.hardware.with_neighbours(name for lease in bench.holders() for name in bench.targets_of(lease))
+    return [name for name in among if name in bench.config["targets"] and name not in held]
+
+
 async def look_for(
     bench: Bench, names: Iterable[str], search: Callable[[list[str]], Awaitable[list[openers.Opener]]]
 ) -> None:
     """Bring `bench.strangers` up to date for these targets. Whoever has a leased one open is no stranger."""
 
-    def free(among: Iterable[str]) -> list[str]:
-        held = bench.hardware.with_neighbours(name for lease in bench.holders() for name in bench.targets_of(lease))
-        return [name for name in among if name in bench.config["targets"] and name not in held]
-
-    searched = free(asked := set(names))
+    searched = free(bench, asked := set(names))
     found = without_hooks(bench, await search(searched)) if searched else []
     others = {name: strangers for name, strangers in bench.strangers.items() if name not in asked}
-    bench.strangers = {**others, **by_target(bench, free(searched), found)}
+    bench.strangers = {**others, **by_target(bench, free(bench, searched), found)}
 
 
 class Lookout:
@@ -69,7 +71,7 @@ class Lookout:
         pooled = {name for x in queue.in_turn(bench.leases.values()) if x.terms.pool for name in bench.targets_of(x)}
         if is_due := bool(bench.strangers) or any(map(bench.hardware.lacks, pooled)):
             with suppress(Exception):  # The next look may do better.
-                await look_for(bench, bench.strangers, lambda names: in_thread(openers.find, bench.hardware, names))
+                await look_for(bench, bench.strangers, lambda names: in_thread(openers.find, bench, names))
                 await self._keeper.rescan()
         self._task = None
         if is_due:

@@ -95,6 +95,10 @@ STEPS = (
         FROM leases, json_each(leases.cables) AS boots, json_each(boots.value) AS cable;
     UPDATE leases SET is_used = client IS NULL, cables = '{}';
     """,
+    """
+    ALTER TABLE leases ADD gpus TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE runs ADD is_slice INTEGER NOT NULL DEFAULT 0;
+    """,
 )
 VERSION = len(STEPS)
 

@@ -6,17 +6,20 @@ import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from ..errors import BenchleaseError
 from ..kernel import files
 from ..protocol.limits import MAX_HISTORY
 from ..rules.bench import Bench, Sighting
 from ..rules.lease import OVER, Chore, Drain, Event, Lease, Run, Sandbox, State, Terms
+from ..rules.targets import Gpu
+from ..rules.usage import LeaseEvent
 from . import schema
 
 MAX_BYTES = 64 << 20
 PAGE_COUNTS = ("page_count", "freelist_count", "page_size")
-JSON_COLUMNS = ("admitted", "sandbox", "clock", "terms", "guests", "news", "chores")
+JSON_COLUMNS = ("admitted", "sandbox", "clock", "terms", "guests", "news", "chores", "gpus")
 # A request that ended at once is only in the history.
 LAST_ID = """SELECT max(coalesce(max(seq), 0), (SELECT coalesce(max(lease), 0) FROM history WHERE ends))
     FROM sqlite_sequence"""
@@ -24,11 +27,16 @@ UNWRITABLE = "Make room on its disk, or mend that. Until then, no lease can begi
 DAMAGED = "Every target stays closed until root moves the file away, which forgets all leases."
 
 
+def _gpu(nodes: dict[str, list[int] | None], **rest: Any) -> Gpu:
+    return Gpu({path: (node[0], node[1], node[2]) if node else None for path, node in nodes.items()}, **rest)
+
+
 def _lease(row: sqlite3.Row, runs: Sequence[Run]) -> Lease:
     fields = {**row, **{name: json.loads(row[name]) for name in JSON_COLUMNS}}
     fields.update(terms=Terms(**fields["terms"]), chores=tuple(Chore(**chore) for chore in fields["chores"]))
     fields.update(targets=tuple(row["targets"].split()), sandbox=Sandbox(**x) if (x := fields["sandbox"]) else None)
     state = State.QUEUED if row["wants"] else State.PREPARING if row["client"] else State.HELD
+    fields["gpus"] = {boot: {name: _gpu(**x) for name, x in gpus.items()} for boot, gpus in fields["gpus"].items()}
     del fields["cables"]
     return Lease(state=(state, *OVER)[fields.pop("ending")], runs=tuple(runs), **fields)
 
@@ -62,6 +70,7 @@ class Ledger:
         self._last_used: dict[str, int] = {}
         self._sightings: dict[str, Sighting] = {}
         self.is_readable = False
+        self.readings = 0  # How often the file was read anew, as when it has been replaced.
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -103,6 +112,7 @@ class Ledger:
             self._sightings = {row["selector"]: _sighting(row) for row in of_this_boot}
             (bench.last_id,) = db.execute(LAST_ID).fetchone()
         self._stamp, self.is_readable = files.stamp(self._path), True
+        self.readings += 1
         self.roll_back(bench)
 
     def roll_back(self, bench: Bench) -> None:
@@ -144,22 +154,31 @@ class Ledger:
             for selector, sighting in bench.sightings.items():
                 _insert(db, "sightings", {**vars(sighting), "selector": selector, "boot": bench.clock.boot})
 
-    def history(self, targets: Sequence[str], user: str, limit: int, before: int) -> tuple[list[Event], int]:
+    def history(
+        self, targets: Sequence[str], user: str, limit: int, before: int, since: float = 0
+    ) -> tuple[list[Event], int]:
         """One page of the latest entries, oldest first, and the `before` of the next page or 0.
 
         An empty filter lets all through. The more targets, the fewer entries a page looks at, so that each is quick.
         """
         names = ", ".join(["(?)"] * len(targets))
         has_one = f"EXISTS (SELECT 1 FROM (VALUES {names}) WHERE instr(' ' || targets || ' ', ' ' || column1 || ' '))"
-        wanted = f"id BETWEEN ? AND ? AND ? IN ('', user, actor) AND {has_one if targets else 1}"
+        wanted = f"id BETWEEN ? AND ? AND time >= ? AND ? IN ('', user, actor) AND {has_one if targets else 1}"
         with self._database() as db:
             oldest, newest = (db.execute(f"SELECT {end}(id) FROM history").fetchone()[0] or 0 for end in ("min", "max"))
             last = before - 1 if before else newest
             first = last - MAX_HISTORY // (len(targets) or 1)
             query = f"SELECT * FROM history WHERE {wanted} ORDER BY id DESC LIMIT ?"
-            rows = db.execute(query, (first, last, user, *targets, limit)).fetchall()
+            rows = db.execute(query, (first, last, since, user, *targets, limit)).fetchall()
         first = rows[-1]["id"] if len(rows) == limit else first
         return list(map(_event, reversed(rows))), first if first > oldest else 0
+
+    def lease_events(self, after: int, most: int) -> list[LeaseEvent]:
+        """Those that `usage` counts, oldest first."""
+        query = """SELECT id, time, lease, user, targets, CASE WHEN ends THEN 'ended' ELSE event END FROM history
+            WHERE id > ? AND (ends OR event IN ('queued', 'leased')) ORDER BY id LIMIT ?"""
+        with self._database() as db:
+            return list(map(LeaseEvent._make, db.execute(query, (after, most))))
 
     def ending_of(self, lease_id: int = 0, token: str = "") -> Event | None:
         query = "SELECT * FROM history WHERE ends AND lease = ? UNION SELECT * FROM history WHERE token = ?"

@@ -48,6 +48,7 @@ class Target(TypedDict):
     name: str
     state: str
     lease: Lease | None
+    in_use_by: list[str]  # Of a target that nobody holds: the processes that have it open.
     drain: Drain | None
     cables: list[str]
     stand_ins: list[str]  # What is in the port of a cable that is away, and counts as that cable.
@@ -74,11 +75,27 @@ class Denial(TypedDict):
     advice: str
 
 
-class _Denials(TypedDict, total=False):
+class UsageRow(TypedDict):
+    name: str
+    leases: int
+    hours: float
+    share: float  # From 0 to 1.
+    median_wait: float  # In seconds.
+    worst_wait: float
+
+
+class Usage(TypedDict):
+    since: str
+    users: list[UsageRow]
+    targets: list[UsageRow]
+
+
+class _IfAsked(TypedDict, total=False):
     denials: list[Denial]
+    usage: Usage
 
 
-class Status(Mode, _Denials):
+class Status(Mode, _IfAsked):
     version: str
     targets: list[Target]
     queue: list[Waiter]
@@ -165,6 +182,7 @@ class Conflict(TypedDict):
     process: str
     user: str
     unit: str | None
+    exemption: str | None  # For one of the usual monitors: the line of configuration that would exempt it.
     in_lease: bool
 
 

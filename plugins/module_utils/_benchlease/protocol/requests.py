@@ -28,9 +28,11 @@ RANGES = {
     "count": (1, limits.MAX_TARGETS),
     "priority": (-limits.MAX_PRIORITY, limits.MAX_PRIORITY),
     "ttl": (0, durations.LONGEST),
+    "since": (0, durations.LONGEST),
     "limit": (1, limits.MAX_HISTORY),
     "pid": (0, 1 << 22),
 }
+USUAL_PERIOD = 7 * 86400
 ANY_NUMBER = (0, 1 << 62)
 TOKEN_BYTES = 16
 
@@ -251,7 +253,13 @@ class Status(OnTargets["replies.Status"]): ...
 
 
 class Why(OnTargets["replies.Status"]):
-    """The status, with its `denials`."""
+    """The status, with its `denials`, and with `since` its `usage`."""
+
+    since: int = 0
+
+
+class Usage(Request["replies.Usage"]):
+    since: int = 0  # In seconds before now.
 
 
 class Explain(OnTargets["replies.Explanation"]):
@@ -264,6 +272,7 @@ class Conflicts(OnTargets["replies.Conflicts"]): ...
 class Log(OnTargets["replies.LogPage"]):
     user: str = ""
     limit: int = 1
+    since: int = 0  # In seconds before now; 0 for all.
     before: int = 0  # From the page that was read last.
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from ..durations import as_text
 from ..errors import BenchleaseError
 from .lease import NEXT_STATES, Chore, Drain, Event, Lease, Run, State
 from .targets import Hardware
@@ -61,6 +62,7 @@ class Strangers:
     processes: frozenset[str]
     uids: frozenset[int]
     has_system_service: bool = False
+    exemptions: tuple[str, ...] = ()  # The lines of configuration that would exempt the monitors among them.
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,15 @@ class Sighting:
     twins: tuple[str, ...] = ()  # The ports in which other cables have matched too, during its present lease.
 
 
+@dataclass(frozen=True)
+class Activity:
+    """What is known of a lease's use of its hardware. The times are seconds after boot."""
+
+    used_at: float  # It wasn't used later than this.
+    looked_at: float
+    was_open: bool = False
+
+
 @dataclass
 class Bench:
     """The keeper puts in what it sees, the rules change `leases` and `drains`, and the keeper commits that."""
@@ -82,6 +93,8 @@ class Bench:
     alive: Collection[str] = ()  # Of the processes and cgroups that are watched, those that run or have processes.
     locks: dict[str, Lock] = field(default_factory=dict)  # By target.
     strangers: dict[str, Strangers] = field(default_factory=dict)  # By target, while someone waits for it.
+    activity: dict[int, Activity] = field(default_factory=dict)  # By lease, of those with an idle limit.
+    exempt_containers: Collection[str] = ()  # Their cgroups.
     mode: Mode = WITHOUT_ROOT
     claimed: set[int] = field(default_factory=set)  # The preparing leases whose clients have come in time.
 
@@ -118,7 +131,17 @@ class Bench:
         return process in self.alive and boot == self.clock.boot
 
     def latest_end(self, lease: Lease) -> float:
-        return lease.started + (self.config["max_duration"] or float("inf"))
+        return lease.started + self.max_duration_of(lease.targets)
+
+    def max_duration_of(self, names: Iterable[str]) -> float:
+        """The shortest that one of these targets has; infinite if none has one."""
+        targets, usual = self.config["targets"], self.config["max_duration"]
+        limits = (targets[name]["max_duration"] or usual if name in targets else usual for name in names)
+        return min(filter(None, limits), default=float("inf"))
+
+    def limit_text(self, lease: Lease) -> str:
+        limit = self.max_duration_of(lease.targets)
+        return f"the {'bench' if limit == self.config['max_duration'] else 'target'}'s limit is {as_text(limit)}"
 
     def grace_of(self, lease: Lease) -> int:
         """The longest that one of its targets has."""

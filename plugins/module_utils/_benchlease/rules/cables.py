@@ -59,7 +59,7 @@ def follow(bench: Bench) -> None:
                 sightings[selector] = sighting
     bench.sightings, homes = sightings, {selector: sighting.port for selector, sighting in sightings.items()}
     if (chosen, homes) != (hardware.chosen, hardware.homes):
-        bench.hardware = Hardware(hardware.config, hardware.scan, chosen, homes)
+        bench.hardware = Hardware(hardware.config, hardware.scan, chosen, homes, hardware.kept)
 
 
 def driven_interfaces(bench: Bench, lease: Lease) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from .. import durations
 from .bench import CLAIM_SECONDS, Bench
 from .lease import AT_ONCE, Lease, Run, State
 
@@ -33,13 +32,13 @@ def watched(bench: Bench) -> set[str]:
     """The processes and cgroups that `bench.alive` must be right about."""
     found = {lease.client for lease in bench.leases.values() if lease.client}
     for lease in bench.holders():
-        found.update(*((run.runner, run.command) for run in lease.runs))
-        has_background = (
-            lease.token or lease.sandbox or lease.client or len(lease.runs) > 1
-        )  # Else it ends with its run.
+        runs = [run for run in lease.runs if not run.is_slice]
+        found.update(*((run.runner, run.command) for run in runs))
         found.update(chore.process for chore in lease.chores if chore.process)
-        found.update(lease.own_cgroups() if has_background else ())
-        found.update(lease.sandbox.starter.split()[1:] if lease.sandbox else ())
+        if lease.token or lease.sandbox or lease.client or len(runs) > 1:  # Or else the lease ends with its run.
+            found.update(run.cgroup for run in runs if run.cgroup_id)
+        if lease.sandbox:
+            found.update([lease.sandbox.slice, *lease.sandbox.starter.split()[1:]])
     return found
 
 
@@ -58,7 +57,7 @@ def running_out(bench: Bench, lease: Lease) -> tuple[str, str] | None:
         return ("left", "it stopped waiting, or didn't take its turn") if is_over else None
     if lease.token:
         return ("expired", "its time was up") if now >= (lease.expires or 0) and not is_busy(bench, lease) else None
-    own = [in_foreground(bench, run) for run in lease.runs if not (run.is_joined or run.is_hook)]
+    own = [in_foreground(bench, run) for run in lease.runs if run.is_command and not run.is_joined]
     return None if lease.sandbox or (own and all(own)) else ("finished", "")
 
 
@@ -69,7 +68,7 @@ def lapse(bench: Bench, lease: Lease) -> tuple[str, str] | None:
     if gone := [name for name in lease.targets if name not in bench.config["targets"]]:
         return "removed", f"{', '.join(gone)} is no longer a target"
     if not lease.client and bench.clock.now >= bench.latest_end(lease):
-        return "expired", f"the bench's limit is {durations.as_text(bench.config['max_duration'] or 0)}"
+        return "expired", bench.limit_text(lease)
     return None
 
 
@@ -119,7 +118,7 @@ def runs_to_stop(bench: Bench, lease: Lease) -> list[Run]:
     def may_stay(run: Run) -> bool:
         if in_foreground(bench, run):
             return run.is_hook or not lease.is_over
-        return run.cgroup in bench.alive and not lease.is_over
+        return (run.is_slice or run.cgroup in bench.alive) and not lease.is_over
 
     return [run for run in lease.runs if run.is_stopping or not may_stay(run)]
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
+from .targets import Gpu
+
 
 class State(Enum):
     QUEUED = "waits for its targets"
@@ -43,14 +45,19 @@ class Run:
     name: str = ""  # By which a client on another machine stops it.
     is_joined: bool = False  # Then the lease doesn't end with it.
     is_hook: bool = False  # Then it has no user, and is its own runner.
+    is_slice: bool = False  # Then it has no user and no command, and is where the engines put the lease's containers.
     is_background: bool = False  # Its command's end has been seen.
     is_stopping: bool = False  # Although its lease goes on.
     signalled: float | None = None  # When its processes got SIGTERM.
 
     @property
+    def is_command(self) -> bool:
+        return not (self.is_hook or self.is_slice)
+
+    @property
     def is_only_a_client(self) -> bool:
         """Of a command from another machine. There is nothing of it to stop here."""
-        return self.command == self.runner and not self.is_hook
+        return self.command == self.runner and self.is_command
 
     @property
     def place(self) -> str:
@@ -120,6 +127,7 @@ class Lease:
     news: Sequence[str] = field(default_factory=list)  # What its holder has yet to be told.
     is_used: bool = False  # Whether a hook or its holder has had its targets, so that they need cleaning.
     chores: tuple[Chore, ...] = ()  # Those that are left, in order.
+    gpus: Mapping[str, Mapping[str, Gpu]] = field(default_factory=dict)  # As granted: by boot, and by CDI ID.
 
     @property
     def is_over(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..durations import as_text, timestamp
-from . import deadlines, queue, reports
+from . import deadlines, idleness, queue, reports
 from .bench import Bench
 from .lease import Lease
 
@@ -18,8 +18,10 @@ def deadline(bench: Bench, lease: Lease) -> list[str]:
     lines, limit = [], bench.latest_end(lease)
     if (end := deadlines.end_of(bench, lease)) < limit:
         lines.append(f"the lease ends {_when(bench, end)}, unless it is renewed or a command runs in it")
-    if most := bench.config["max_duration"]:
-        lines.append(f"the lease ends {_when(bench, limit)} at the latest: the bench's limit is {as_text(most)}")
+    if limit < float("inf"):
+        lines.append(f"the lease ends {_when(bench, limit)} at the latest: {bench.limit_text(lease)}")
+    if idle := idleness.limit_of(bench, lease):
+        lines.append(f"the lease ends if nothing in it has the hardware open for {as_text(idle)}")
     return lines
 
 
@@ -42,6 +44,7 @@ class Told:
     warned_at: float = 0
     waiters: set[int] = field(default_factory=set)
     quiet_until: float = 0
+    knows_of_idleness: bool = False
 
     def due(self, bench: Bench, lease: Lease) -> list[str]:
         """The lines to say now, which count as said."""
@@ -49,6 +52,9 @@ class Told:
         if any(self.warned_at < time <= now for time in _warnings(bench, lease)):
             lines.append(f"the lease on {lease.names} ends {_when(bench, deadlines.end_of(bench, lease))}")
             self.warned_at = now
+        if (warning := idleness.warning(bench, lease)) and not self.knows_of_idleness:
+            lines.append(warning)
+        self.knows_of_idleness = bool(warning)
         if now >= self.quiet_until:
             held = bench.hardware.with_neighbours(bench.targets_of(lease))
             waiters = [x for x in queue.in_turn(bench.leases.values()) if not held.isdisjoint(x.targets)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from . import reports
 from .bench import Bench, Strangers
+from .fairness import Shares
 from .lease import Lease, State
 
 
@@ -21,7 +22,8 @@ class Obstacle(NamedTuple):
 class _Claims:
     """The hardware that is taken, each piece with the target that it is taken as, and why."""
 
-    def __init__(self, bench: Bench, leases: Iterable[Lease]) -> None:
+    def __init__(self, bench: Bench, leases: list[Lease]) -> None:
+        self.shares = Shares(bench, leases)
         self._bench, self._of = bench, bench.hardware.claims
         self._taken: dict[object, tuple[int, str, Obstacle]] = {}
         for name in filter(bench.drains.__contains__, bench.config["targets"]) if bench.drains else ():
@@ -60,7 +62,8 @@ class _Claims:
         """What it keeps from those behind it. One that waits out a drain or a replug would do so for nothing."""
         flaws = {name: self._flaw(waiter, name) for name in waiter.targets if self._drained.isdisjoint(self._of(name))}
         coming = sum(not flaw or bool(flaw.strangers) for flaw in flaws.values())
-        return [name for name, flaw in flaws.items() if not flaw] if coming >= waiter.wants else []
+        allowed = (name for name in flaws if not self.shares.exceeded_by(waiter.uid, [name]))
+        return [name for name in allowed if not flaws[name]] if coming >= waiter.wants else []
 
     def choose(self, waiter: Lease) -> list[str]:
         """The free targets that a waiter would get. Two names for one board don't make two boards."""
@@ -71,7 +74,8 @@ class _Claims:
         chosen: list[str] = []
         used: set[object] = set()
         for name in sorted(free, key=lambda x: (x not in prefer, x in bench.strangers, bench.last_used.get(x, 0))):
-            if len(chosen) < waiter.wants and used.isdisjoint(self._of(name)):
+            is_wanted = len(chosen) < waiter.wants and used.isdisjoint(self._of(name))
+            if is_wanted and not self.shares.exceeded_by(waiter.uid, [*chosen, name]):
                 chosen.append(name)
                 used |= self._of(name)
         return chosen
@@ -99,9 +103,14 @@ def _plan(bench: Bench, leases: list[Lease]) -> Iterator[tuple[Lease, list[str] 
     refused: dict[object, tuple[Obstacle, bool]] = {}  # A long queue has few different wishes.
     for waiter in waiters:
         terms, client = waiter.terms, waiter.client if waiter.client in strangers else None
-        if (wish := (waiter.targets, waiter.wants, not terms.pool, terms.evicts, client)) not in refused:
+        user = waiter.uid if claims.shares.limits else None
+        wish = waiter.targets, waiter.wants, not terms.pool, terms.evicts, client, user
+        if wish not in refused and (tag := claims.shares.exceeded_anyhow_by(waiter)):  # It holds nobody up.
+            refused[wish] = Obstacle("limit", f"{waiter.user} is at the limit: {claims.shares.rule(tag)}"), False
+        if wish not in refused:
             if len(chosen := claims.choose(waiter)) == waiter.wants:
                 claims.take(chosen, Obstacle(f"leased {waiter.id}", f"is going to {waiter.user}"))
+                claims.shares.add(waiter.uid, chosen)
                 yield waiter, chosen, False
                 continue
             reserved = claims.reservable(waiter)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..durations import as_text, timestamp
 from ..errors import BenchleaseError
 from ..protocol import errors
-from . import deadlines
+from . import deadlines, idleness
 from .bench import Bench, Lock
 from .lease import Chore, Drain, Event, Lease
 from .targets import describe
@@ -63,6 +64,7 @@ def summary(bench: Bench, lease: Lease) -> str:
     """Such as: alice (nightly), taken 5m ago, 55m left, shared with bob: bring-up"""
     age = f"{'asked' if lease.wants else 'taken'} {as_text(bench.clock.now - lease.started)} ago"
     parts = [_who(lease.user, lease.label), age, _term(bench, lease)]
+    parts += ["idle"] if idleness.warning(bench, lease) else []
     parts += [f"shared with {' and '.join(lease.guests)}"] if lease.guests else []
     parts += [f"joined by {' and '.join(joined)}"] if (joined := _joined(bench, lease)) else []
     return _with_reason(", ".join(filter(None, parts)), lease.purpose)
@@ -77,7 +79,9 @@ def of_lease(bench: Bench, lease: Lease) -> replies.Lease:
         "purpose": lease.purpose,
         "started": timestamp(lease.started),
         "expires": timestamp(lease.expires) if lease.expires and not (lease.client or lease.sandbox) else None,
-        "ends_by": timestamp(bench.latest_end(lease)) if bench.config["max_duration"] and not lease.client else None,
+        "ends_by": timestamp(bench.latest_end(lease))
+        if bench.latest_end(lease) < math.inf and not lease.client
+        else None,
         "state": lease.state.name.lower(),
         "shared_with": list(lease.guests),
         "joined": _joined(bench, lease),
@@ -120,7 +124,7 @@ def _of_drain(drain: Drain) -> replies.Drain:
     }
 
 
-def of_targets(bench: Bench, names: Sequence[str]) -> list[replies.Target]:
+def of_targets(bench: Bench, names: Sequence[str], in_use_by: Mapping[str, list[str]]) -> list[replies.Target]:
     held = {name: _of_lock(name, lock) for name, lock in bench.locks.items()}
     for lease in bench.holders():
         held.update(dict.fromkeys(lease.targets, of_lease(bench, lease)))
@@ -129,6 +133,7 @@ def of_targets(bench: Bench, names: Sequence[str]) -> list[replies.Target]:
             "name": name,
             "state": "leased" if name in held else "drained" if name in bench.drains else "free",
             "lease": held.get(name),
+            "in_use_by": in_use_by.get(name, []),
             "drain": _of_drain(bench.drains[name]) if name in bench.drains else None,
             "cables": [describe(cable.usb) for cable in bench.hardware.cables([name])],
             "stand_ins": [

@@ -6,13 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-from unicodedata import normalize
 
 from .. import durations
 from ..config.stored import configured
+from ..config.values import comparable
 from ..errors import BenchleaseError
 from ..protocol import limits, requests
-from . import holding, permissions, queue, reports
+from . import fairness, holding, permissions, queue, reports
 from .bench import Bench, Strangers
 from .lease import Event, Lease, Run, Sandbox, State, Terms
 from .permissions import Caller
@@ -20,17 +20,12 @@ from .permissions import Caller
 DEFAULT_TTL = 3600
 
 
-def _comparable(tag: str) -> str:
-    """The same in any letter case, and however its accents are encoded."""
-    return normalize("NFC", tag).lower()
-
-
 def candidates(bench: Bench, caller: Caller, wish: requests.Wish[Any]) -> list[str]:
     """The targets that could meet a wish. The queue chooses among them."""
     if not wish.tag:
         return configured(bench.config, wish.targets)
-    wanted = {_comparable(tag.strip()) for tag in wish.tag.split(",") if tag.strip()} or {wish.tag}
-    tags = {name: set(map(_comparable, target["tags"])) for name, target in bench.config["targets"].items()}
+    wanted = {comparable(tag.strip()) for tag in wish.tag.split(",") if tag.strip()} or {wish.tag}
+    tags = {name: set(map(comparable, target["tags"])) for name, target in bench.config["targets"].items()}
     tagged = [name for name in tags if wanted <= tags[name]]
     if len(tagged) < wish.count:
         known = ", ".join(sorted({tag for listed in tags.values() for tag in listed})) or "none"
@@ -68,10 +63,12 @@ def _draft(bench: Bench, caller: Caller, wish: requests.Wish[Any], names: Sequen
         clock={bench.clock.boot: bench.clock.boot_time},
         terms=Terms(list(names) if wish.tag else [], list(getattr(wish, "prefer", ())), wish.wait, wish.evict),
     )
+    fairness.require_within_reach(bench, lease)
     if not isinstance(wish, requests.Acquire):
         return lease
-    if (limit := bench.config["max_duration"]) and wish.ttl > limit:
-        message = f"this bench's leases last at most {durations.as_text(limit)}"
+    limits_of_each = [bench.max_duration_of([name]) for name in names]
+    if wish.ttl > (limit := max(limits_of_each) if wish.tag else min(limits_of_each)):
+        message = f"a lease on {lease.names} lasts at most {durations.as_text(limit)}"
         raise BenchleaseError("invalid_request", message, "Ask for a shorter --ttl.")
     if not re.fullmatch("[0-9a-f]{32}", wish.token) or any(x.token == wish.token for x in bench.leases.values()):
         raise requests.invalid("a new lease needs a new token of 32 hexadecimal digits")
@@ -83,7 +80,9 @@ def may_evict(bench: Bench, caller: Caller, strangers: Strangers) -> bool:
 
 
 def in_use(bench: Bench, caller: Caller, strangers: Strangers, message: str) -> BenchleaseError:
-    if strangers.has_system_service:
+    if strangers.exemptions:
+        remedy = f"If it only watches, an admin can exempt it: {'; '.join(strangers.exemptions)}"
+    elif strangers.has_system_service:
         remedy = "A system service opens it again and again, unless an admin gives the target `require_lease: true`."
     elif may_evict(bench, caller, strangers):
         remedy = "End that process, or add --evict or --wait."
@@ -177,9 +176,9 @@ def require_claimable(bench: Bench, caller: Caller, lease: Lease) -> None:
 
 
 def require_room_for_a_run(bench: Bench, lease: Lease) -> None:
-    if len(lease.runs) >= limits.MAX_RUNS_IN_A_LEASE:
-        raise BenchleaseError("busy", f"{len(lease.runs)} commands run in this lease already", "Let some end first.")
-    if sum(len(other.runs) for other in bench.holders() if other.uid == lease.uid) >= limits.MAX_RUNS:
+    if (count := sum(run.is_command for run in lease.runs)) >= limits.MAX_RUNS_IN_A_LEASE:
+        raise BenchleaseError("busy", f"{count} commands run in this lease already", "Let some end first.")
+    if sum(x.is_command for other in bench.holders() if other.uid == lease.uid for x in other.runs) >= limits.MAX_RUNS:
         raise BenchleaseError("busy", f"{limits.MAX_RUNS} commands of yours run in leases", "Let some end first.")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -32,6 +32,8 @@ class Gpu:
 
     nodes: Mapping[str, Node | None]  # By path: the numbers that the spec gives.
     error: BenchleaseError | None = None
+    cards: Sequence[str] = ()  # For each card of its vendor on this host, in order, the node that it is counted by.
+    instance: str = ""  # The UUID of a MIG instance.
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,10 @@ class Scan:
 
 
 class Hardware:
-    """A configuration and a scan, with what rules/cables.py makes of them.
+    """A configuration and a scan, with what rules/cables.py and rules/gpus.py make of them.
 
-    Both go by selector, as `describe` gives it. `chosen` has the cables of those that don't mean what they match, and
-    `homes` the port in which each was last seen.
+    Selectors are as `describe` gives them. `chosen` has the cables of those that don't mean what they match, and
+    `homes` the port in which each was last seen. `kept` has the GPUs of leases as they were granted, by CDI ID.
     """
 
     def __init__(
@@ -59,11 +61,13 @@ class Hardware:
         scan: Scan,
         chosen: Mapping[str, list[Cable]] | None = None,
         homes: Mapping[str, str] | None = None,
+        kept: Mapping[str, Gpu] | None = None,
     ) -> None:
         self.config = config
         self.scan = scan
         self.chosen = chosen or {}
         self.homes = homes or {}
+        self.kept = kept or {}
         self._targets = config["targets"]
         # Each reconcile asks for these again.
         self.nodes, self.claims, self.absent = cache(self._nodes), cache(self._claims), cache(self._absent)
@@ -123,8 +127,11 @@ class Hardware:
             found.update(self.scan.partitions[disk])
         return found
 
+    def gpu(self, device_id: str) -> Gpu:
+        return self.kept.get(device_id) or self.scan.gpus[device_id]
+
     def _gpus(self, name: str) -> list[Gpu]:
-        return [self.scan.gpus[device_id] for device_id in self._targets[name]["cdi"]]
+        return [self.gpu(device_id) for device_id in self._targets[name]["cdi"]]
 
     def _nodes(self, name: str) -> dict[Node, str]:
         found = self.plain_nodes(name)
@@ -145,7 +152,7 @@ class Hardware:
         """What the target names that isn't there now."""
         target = self._targets[name]
         cables = [selector for selector in self.selectors(name) if not self._cables(selector)]
-        unresolved = [device_id for device_id in target["cdi"] if self.scan.gpus[device_id].error]
+        unresolved = [device_id for device_id in target["cdi"] if self.gpu(device_id).error]
         paths = [*target["devices"], *(path for gpu in self._gpus(name) for path in gpu.nodes)]
         return [*cables, *unresolved, *(path for path in paths if path not in self.scan.paths)]
 
@@ -174,7 +181,8 @@ class Hardware:
         """Two targets with a claim in common exclude each other, also while the hardware is unplugged."""
         target = self._targets[name]
         selectors, holds = map(probes.key_of, target["usb"]), map(str.lower, target["holds"])
-        return {("target", name), *self.guarded(name), *target["devices"], *target["cdi"], *holds, *selectors}
+        paths = [*target["devices"], *(path for gpu in self._gpus(name) for path in gpu.nodes)]
+        return {("target", name), *self.guarded(name), *paths, *target["cdi"], *holds, *selectors}
 
     def problem(self, name: str) -> BenchleaseError | None:
         """Why there is no telling what a lease on the target would guard."""
