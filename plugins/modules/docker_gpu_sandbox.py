@@ -78,6 +78,13 @@ options:
     type: str
     choices: [auto, "on", "off"]
     default: auto
+  rocm_compat:
+    description:
+      - Also let the workload read ROCm's topology in /sys and use /dev/shm.
+      - V(auto) does so for C(amd.com/) devices.
+    type: str
+    choices: [auto, "on", "off"]
+    default: auto
   command:
     description: A list of words, or text that is split as a shell would.
     type: raw
@@ -177,7 +184,9 @@ options:
     type: bool
     default: false
   restart_policy:
-    description: As in Docker. The supervisor runs again at each restart.
+    description: >-
+      As in Docker. The supervisor runs again at each restart. With devices, coming back after a reboot needs the role
+      C(gpu_sandbox_host) on the daemon's host.
     type: str
     choices: ["no", on-failure, always, unless-stopped]
     default: "no"
@@ -245,9 +254,20 @@ rules:
   elements: dict
   returned: when the sandbox runs, or ran in this task
 additional_gids:
-  description: The groups that the CDI specs added.
+  description: The groups that the CDI specs added, or that their nodes need.
   type: list
   elements: int
+  returned: when the sandbox runs, or ran in this task
+device_groups:
+  description: Each of those as C(gid) and C(origin), which is C(cdi:FILE) or C(node:PATH).
+  type: list
+  elements: dict
+  returned: when the sandbox runs, or ran in this task
+landlock_features:
+  description:
+    - Whether the kernel enforces each of C(refer), C(truncate), C(ioctl_dev), C(resolve_unix), C(abstract_unix_socket)
+      and C(signal). Each was tried, since RV(landlock_abi) can promise more.
+  type: dict
   returned: when the sandbox runs, or ran in this task
 landlock_abi:
   description: The kernel's Landlock version.
@@ -299,6 +319,7 @@ ARGUMENT_SPEC = {
     "lease": {"type": "dict", "options": LEASE_OPTIONS},
     "spec_dirs": {"type": "list", "elements": "str"},
     "cuda_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
+    "rocm_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
     "command": {"type": "raw"},
     "entrypoint": {"type": "list", "elements": "str"},
     "env": {"type": "dict", "default": {}},

@@ -10,6 +10,7 @@ version_added: 0.1.0
 description:
   - Where the daemon has CDI off, sets C(features.cdi) in its configuration, keeps every other setting, and restarts it.
   - If the daemon doesn't come back with CDI on, the file is put back as it was.
+  - Installs a service that starts the sandboxes which Docker or Podman failed to restart, as when a spec comes late.
   - The role C(gpu_sandbox_host) calls this, and installs the packages. Needs root.
 author: The benchlease.confine maintainers
 extends_documentation_fragment:
@@ -27,7 +28,7 @@ options:
   state:
     description:
       - V(absent) switches CDI back where this module switched it on, from the copy of the file that it kept beside it.
-      - It restarts the daemon where that is allowed, and otherwise warns. Packages stay.
+      - It restarts the daemon where that is allowed, and otherwise warns. It removes the service. Packages stay.
     type: str
     choices: [present, absent]
     default: present

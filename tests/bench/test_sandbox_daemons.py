@@ -68,7 +68,7 @@ def test_a_daemon_on_another_bench(bench, remote, connection):
 
     made = sandbox(bench, command=IDLE, **options)
     binds = {mount["Source"] for mount in made["container"]["Mounts"] if mount["Type"] == "bind"}
-    assert binds == {"/etc/cdi", "/var/run/cdi"}
+    assert binds == {"/etc/cdi", "/var/run/cdi", "/dev"}
     assert not sandbox(bench, command=IDLE, **options)["changed"]
     assert lines(execute(bench, *PROBE, "cat", stdin="typed", **connection)) == [*CONFINED, "typed"]
     assert bench.run(f"DOCKER_HOST={SSH['docker_host']} benchlease sandbox exec box -- id -G").stdout == "65534 44\n"

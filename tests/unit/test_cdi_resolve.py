@@ -176,3 +176,19 @@ def test_a_directory_that_is_a_link_is_not_read_as_by_the_daemon(tmp_path):
 def test_yaml_is_read_as_the_daemon_reads_it(tmp_path, text, names):
     write(tmp_path, f"cdiVersion: 0.7.0\nkind: lab.example/gpu\n{text}")
     assert resolve({"spec_dirs": [str(tmp_path)]})["available"] == [f"lab.example/gpu={name}" for name in names]
+
+
+@pytest.mark.parametrize(
+    ("permissions", "option", "is_conflict"),
+    [("rw", "ro", True), ("r", "rw", True), ("rw", "rw", False), ("r", "ro", False)],
+)
+def test_a_node_and_a_mount_at_one_path_must_agree(tmp_path, permissions, option, is_conflict):
+    write(
+        tmp_path, spec(deviceNodes=[{"path": "/dev/x", "permissions": permissions}], mounts=[mount("/dev/x", option)])
+    )
+    policy = {"read_write": ["/dev/x"]} if option == "rw" else {}
+    if is_conflict:
+        error = refusal(tmp_path, **policy)
+        assert (error.code, "deviceNodes[0]" in error.msg, "mounts[0]" in error.msg) == ("access_conflict", True, True)
+    else:
+        assert resolved(tmp_path, **policy)["mounts"] == [{"path": "/dev/x", "access": option}]

@@ -9,6 +9,7 @@ from ..errors import BenchleaseError
 DEFAULT_SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
 SUPERVISOR = "/run/benchlease/supervisor"
 SPECS = f"{SUPERVISOR}/cdi-specs"
+HOST_DEV = f"{SUPERVISOR}/host-dev"
 TOO_BROAD = frozenset({"/", "/dev", "/proc", "/sys", "/run", "/usr", "/var/run"})
 KERNEL_TREES = ("/dev", "/proc", "/sys")
 

@@ -32,12 +32,30 @@ class Need:
     def host_path(self) -> str:
         return str(self.entry.get("hostPath") or self.path)
 
+    @property
+    def numbers(self) -> tuple[int, int] | None:
+        """A node's major and minor, if the spec has them. The daemon then doesn't look at the host's node."""
+        return (self.entry["major"], self.entry.get("minor", 0)) if self.entry.get("major") else None
+
+    def staleness(self, seen_at: str) -> str | None:
+        """How what is at `seen_at` differs from the spec's word. Raises PermissionError if there is no telling."""
+        try:
+            device = os.stat(seen_at).st_rdev
+        except PermissionError:
+            raise
+        except (OSError, ValueError):
+            return "it doesn't exist"
+        found = os.major(device), os.minor(device)
+        if self.numbers and found != self.numbers:
+            return "it is device {}:{}, and the spec says {}:{}".format(*found, *self.numbers)
+        return None
+
 
 class Requirements:
     def __init__(self, registry: Registry, device_ids: list[str], policy: Policy) -> None:
         self.nodes: dict[str, Need] = {}
         self.mounts: dict[str, Need] = {}
-        self.gids: set[int] = set()
+        self.gids: dict[int, str] = {}  # With the file that asks for each.
         self.specs: list[Spec] = []
         self.ignored: list[dict[str, object]] = []
         for device_id in device_ids:
@@ -49,6 +67,9 @@ class Requirements:
         for mount in self.mounts.values():
             if mount.access == "rw":
                 _settle_writable(mount, policy, os.path.isdir(mount.host_path if registry.on_host else mount.path))
+        for path in sorted(self.nodes.keys() & self.mounts.keys()):
+            if ("w" in self.nodes[path].access) != ("w" in self.mounts[path].access):
+                raise _disagreement(self.nodes[path], self.mounts[path])
         if policy.read_only or policy.read_write:
             for need in self.nodes_and_mounts():
                 _refuse_contradiction(need, policy)
@@ -67,7 +88,7 @@ class Requirements:
             _record(
                 self.mounts, mount["containerPath"], modes[-1] if modes else "ro", place.below("mounts", index), mount
             )
-        self.gids.update(gid for gid in edits.get("additionalGids", ()) if gid)
+        self.gids.update((gid, place.file) for gid in edits.get("additionalGids", ()) if gid)
         self.ignored += [
             {"file": place.file, "field": key, "value": edits[key]} for key in NOT_ENFORCED if edits.get(key)
         ]
@@ -77,14 +98,18 @@ def _record(needs: dict[str, Need], path: str, access: str, place: Place, entry:
     path = paths.normal(path, place)
     paths.refuse_too_broad(path, place)
     paths.refuse_exposure(path, place)
-    earlier = needs.get(path)
+    need, earlier = Need(path, access, place, entry), needs.get(path)
     if earlier and earlier.access != access:
-        raise BenchleaseError(
-            "access_conflict",
-            f"{path} is asked for as {earlier.access} by {earlier.place} and as {access} by {place}",
-            "Make the specs agree, or select only one of the devices.",
-        )
-    needs[path] = Need(path, access, place, entry)
+        raise _disagreement(earlier, need)
+    needs[path] = need
+
+
+def _disagreement(one: Need, other: Need) -> BenchleaseError:
+    return BenchleaseError(
+        "access_conflict",
+        f"{one.path} is asked for as {one.access} by {one.place} and as {other.access} by {other.place}",
+        "Make the specs agree, or select only one of the devices.",
+    )
 
 
 def _settle_writable(mount: Need, policy: Policy, is_directory: bool) -> None:

@@ -61,12 +61,6 @@ def _stale_warnings(stale: list[dict[str, str]]) -> list[str]:
 
 def _staleness(need: Need) -> str | None:
     try:
-        device = os.stat(need.host_path).st_rdev
+        return need.staleness(need.host_path)
     except PermissionError:
         return None
-    except (OSError, ValueError):
-        return "it doesn't exist"
-    found, declared = (os.major(device), os.minor(device)), (need.entry.get("major"), need.entry.get("minor", 0))
-    if declared[0] and found != declared:
-        return "it is device {}:{}, and the spec says {}:{}".format(*found, *declared)
-    return None

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-import re
 
 from ..errors import BenchleaseError
-from ..kernel import procfs, spawn
 from ..sandbox import plan, record, rules
+from ..sandbox.engine import Engine as Engine
 from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
+    from typing import Any
 
     from ..client.connection import Connection
     from .verbs import Actions
@@ -21,53 +21,11 @@ if TYPE_CHECKING:
 ACCESS_WORDS = {
     "r": "read",
     "ro": "read",
+    "connect": "connected to",
     "w": "written",
     "rw": "read and written",
     "rw_existing": "read, and written if it exists,",
 }
-
-
-class Engine:
-    """The docker command, or else podman's."""
-
-    def __init__(self) -> None:
-        found = (f"{place}/{name}" for name in ("docker", "podman") for place in os.get_exec_path())
-        self._program = next((path for path in found if os.path.isfile(path)), "")
-        if not self._program:
-            raise BenchleaseError("missing_dependency", "there is no docker or podman on PATH", "Install either.")
-
-    def ask(self, *words: str, variables: dict[str, str] | None = None) -> bytes:
-        status, answer, errors = spawn.output_of([self._program, *words], {**os.environ, **(variables or {})})
-        if status:
-            message = record.without_secrets(f"{self._program} {words[0]} failed: {errors}")
-            raise BenchleaseError("docker_error", message, "You need to be allowed to use the sandbox's daemon.")
-        return answer
-
-    def find(self, name: str) -> record.Sandbox:
-        try:
-            return record.Sandbox(json.loads(self.ask("container", "inspect", record.checked_name(name)))[0])
-        except BenchleaseError as error:
-            raise record.missing(name) if "no such container" in error.msg.lower() else error from None
-
-    def id_of(self, container: str) -> str:
-        """A whole id needs no daemon, so it serves for an engine that the command doesn't use."""
-        if re.fullmatch("[0-9a-f]{64}", container):
-            return container
-        return self.ask("container", "inspect", "--format={{.Id}}", record.checked_name(container)).decode().strip()
-
-    def download(self, container: str, path: str) -> bytes:
-        """Streamed, so that the size limit holds. The imports are slow, and `exec` needs neither."""
-        import subprocess
-
-        from ..sandbox import archive
-
-        command = [self._program, "cp", f"{container}:{path}", "-"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as copy:
-            return archive.only_file(iter(lambda: copy.stdout.read(1 << 16) if copy.stdout else b"", b""))
-
-    def become(self, words: list[str], variables: dict[str, str]) -> None:
-        added = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-        spawn.become([self._program, *words], {**procfs.initial_environment(), **added})
 
 
 def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tuple[list[str], dict[str, str]]:
@@ -90,7 +48,7 @@ def _exec(options: Namespace, _: Connection) -> None:
     engine.become(*_exec_words(engine.find(options.name), visit, "--interactive", *["--tty"] * has_terminal))
 
 
-def _why(options: Namespace, _: Connection) -> int:
+def _why(options: Namespace, keeper: Connection) -> int:
     engine = Engine()
     sandbox = engine.find(options.name)
     sandbox.refuse_other_version()
@@ -100,10 +58,14 @@ def _why(options: Namespace, _: Connection) -> int:
         raise BenchleaseError("sandbox_stopped", f"{sandbox.name} has no rules yet", hint)
 
     path = os.path.join(verdict["process"]["directory"], options.path)
-    place = {"real_path": None, "obstacle": None}
+    place: dict[str, Any] = {"real_path": None, "obstacle": None}
     if sandbox.is_running:
         words, variables = _exec_words(sandbox, {"locate": path})
         place = json.loads(engine.ask(*words, variables=variables))
+        if (numbers := place.pop("closed", None)) and sandbox.runs_on_this_host():
+            from ..sandbox.holders import why_closed  # `exec` needn't wait for the protocol.
+
+            place["obstacle"] += why_closed(keeper, *numbers)
     allowing = rules.as_reported(rules.covering(verdict["rules"], place["real_path"] or os.path.normpath(path)))
     answer = {"path": path, **place, "allowed": bool(allowing), "rules": allowing}
     output.result(options, answer, lambda _: _say_why(path, place["real_path"], place["obstacle"], allowing))

@@ -1,4 +1,4 @@
-"""Make a host fit for sandboxes: CDI on in its Docker daemon."""
+"""Make a host fit for sandboxes: CDI on in its Docker daemon, and their way back after a reboot."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any
 from ..config.locations import ENGINE_SOCKETS
 from ..errors import BenchleaseError
 from ..hardware import engines
+from ..sandbox import hosts
 from ..undo import Undo
-from . import files
+from . import files, sandbox_revival
 from .daemon_config import BACKUP_SUFFIX, DaemonConfig
 
 UNIT = "docker.service"
@@ -21,13 +22,14 @@ FIRST_VERSION_WITH_CDI = 25
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
     if options["state"] == "absent":
-        return {"missing_packages": [], **_switch_back(options, check_mode)}
-    missing = sorted(package for name, package in options["packages"].items() if not importlib.util.find_spec(name))
-    return {
-        "changed": False,
-        "missing_packages": missing,
-        **(_switch_on(options, check_mode) if options["cdi"] else {}),
-    }
+        files.require_root("switching CDI back")
+        changed, missing = sandbox_revival.remove(check_mode), []
+        result = _switch_back(options, check_mode)
+    else:
+        missing = [package for name, package in options["packages"].items() if not importlib.util.find_spec(name)]
+        changed = sandbox_revival.install(check_mode)  # First, since a restart of the daemon needs it too.
+        result = _switch_on(options, check_mode) if options["cdi"] else {}
+    return {**result, "changed": changed or result.get("changed", False), "missing_packages": sorted(missing)}
 
 
 def _ask(path: str) -> Any:
@@ -48,10 +50,13 @@ def _unsupported(problem: str, hint: str) -> BenchleaseError:
 def _switch_on(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
     files.require_root("switching CDI on")
     info = _ask("/info")
-    if info.get("CDISpecDirs") or "BuildahVersion" in info:  # Podman always has it on.
+    if info.get("CDISpecDirs") or hosts.engine_of(info) == "podman":  # Podman always has it on.
         return {"restarted": False}
     if (major := re.match(r"\d+", info["ServerVersion"])) and int(major[0]) < FIRST_VERSION_WITH_CDI:
         raise _unsupported(f"Docker {info['ServerVersion']} has no CDI", "Upgrade to Docker 25 or later.")
+    if hosts.is_snap(info):
+        hint = "Refresh it to 28.2 or later, or set features.cdi in /var/snap/docker/current/config/daemon.json."
+        raise _unsupported("this Docker is a snap with CDI off, and the role can't configure a snap", hint)
     config = DaemonConfig(options["daemon_config"])
     if config.settings.get("cdi-spec-dirs") in ([], [""]):
         raise _unsupported(f"{config.path} has an empty cdi-spec-dirs, which turns CDI off", "Take that setting out.")
@@ -74,7 +79,6 @@ def _switch_on(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
 
 def _switch_back(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
     """Only where we switched it on. Settings that were changed since then stay."""
-    files.require_root("switching CDI back")
     if not os.path.exists(os.path.realpath(options["daemon_config"]) + BACKUP_SUFFIX):
         return {"changed": False, "restarted": False}
     config = DaemonConfig(options["daemon_config"])

@@ -41,7 +41,15 @@ ACCESS_FILE = (
 
 SCOPE_ABSTRACT_UNIX_SOCKET = 1 << 0
 SCOPE_SIGNAL = 1 << 1
-FIRST_ABI_WITH_SCOPES = 6
+
+FIRST_RIGHTS = ACCESS_FS_REFER - 1  # Every Landlock has these.
+LATER_RIGHTS = {
+    "refer": ACCESS_FS_REFER,
+    "truncate": ACCESS_FS_TRUNCATE,
+    "ioctl_dev": ACCESS_FS_IOCTL_DEV,
+    "resolve_unix": ACCESS_FS_RESOLVE_UNIX,
+}
+SCOPES = {"abstract_unix_socket": SCOPE_ABSTRACT_UNIX_SOCKET, "signal": SCOPE_SIGNAL}
 
 
 def abi_version() -> int:
@@ -57,17 +65,29 @@ def create_ruleset(handled_access_fs: int, scoped: int = 0) -> int:
     return libc.call("syscall", SYS_LANDLOCK_CREATE_RULESET, attr, len(attr), 0)
 
 
+def _is_known(access_fs: int, scoped: int = 0) -> bool:
+    """A kernel with backports may lack some of what its ABI version promises, so each bit is tried."""
+    try:
+        os.close(create_ruleset(access_fs, scoped))
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.E2BIG):  # The latter where the struct has no `scoped`.
+            raise
+        return False
+    return True
+
+
 def known_access_fs() -> int:
     """Every file system right of the running kernel, also those newer than this file."""
-    known = 1
-    try:
-        while True:
-            os.close(create_ruleset(known << 1 | 1))
-            known = known << 1 | 1
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
+    known, right = FIRST_RIGHTS, ACCESS_FS_REFER
+    while (is_known := _is_known(right)) or right < ACCESS_FS_RESOLVE_UNIX:
+        known |= right * is_known
+        right <<= 1
     return known
+
+
+def known_scopes() -> int:
+    """Those of `SCOPES` that the running kernel has."""
+    return sum(scope for scope in SCOPES.values() if _is_known(FIRST_RIGHTS, scope))
 
 
 def add_path_rule(ruleset_fd: int, path_fd: int, allowed_access: int) -> None:

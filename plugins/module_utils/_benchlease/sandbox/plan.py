@@ -22,7 +22,8 @@ if TYPE_CHECKING:
         environment: dict[str, str]
         policy: dict[str, Any]
         mounts: list[tuple[str, str, str]]  # The task's own: path, access, and the option that has it.
-        cuda_compat: bool
+        compat: dict[str, dict[str, tuple[str, ...]]]  # By origin, a vendor's paths by access.
+        has_host_dev: bool  # Whether the host's /dev is mounted, to compare the specs' device numbers with.
 
     class Visit(TypedDict, total=False):
         """What to do in a running sandbox: run `command`, or `locate` a path."""
@@ -36,10 +37,11 @@ if TYPE_CHECKING:
 
 
 # Of all that is here. A task replaces a sandbox whose supervisor has another.
-VERSION = 2
+VERSION = 3
 PLAN = f"{SUPERVISOR}/plan.json"
 CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
 VERDICT = f"{SUPERVISOR}/verdict.json"
+CALLED_OFF = b"stopped by its task\n"  # In place of a verdict, until the next start.
 # Holds a random value that the plan and the verdict repeat, and that neither the image nor the workload ever sees.
 SEAL_VARIABLE = "BENCHLEASE_SEAL"
 VISIT_VARIABLE = "BENCHLEASE_VISIT"

@@ -59,6 +59,23 @@ class Sandbox:
     def shown(self) -> Any:
         return json.loads(without_secrets(json.dumps(self.details)))
 
+    def runs_on_this_host(self) -> bool:
+        """A remote daemon's process ids and device numbers mean something else here."""
+        try:
+            with open(f"/proc/{self.details['State']['Pid']}/cgroup", "rb") as cgroups:
+                return self.id.encode() in cgroups.read()
+        except OSError:
+            return False
+
+    @property
+    def restarts_with_devices(self) -> bool:
+        return bool(self.summary.get("cdi_devices")) and self.summary.get("restart_policy", "no") != "no"
+
+    @property
+    def failed_to_restart(self) -> bool:
+        """The daemon's last try to start it failed, and it won't try again."""
+        return self.restarts_with_devices and not self.is_running and bool(self.details["State"].get("Error"))
+
     def refuse_other_version(self) -> None:
         if self.summary.get("supervisor") != plan.VERSION:
             raise BenchleaseError(

@@ -27,8 +27,6 @@ BASELINE: Table = {
         *("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/pts"),
     ),
 }
-# cuInit names its threads through /proc, Jetson's reads /sys, and NCCL shares memory.
-CUDA_COMPAT: Table = {"rw_existing": ("/proc",), "ro": ("/sys",), "rw": ("/dev/shm",)}
 # libusb finds a cable through these.
 USB_COMPAT: Table = {"ro": ("/sys", USBFS)}
 
@@ -42,7 +40,7 @@ class Rule:
     @property
     def is_built_in(self) -> bool:
         """These apply where the image has the path; every other rule was asked for, and its path must exist."""
-        return self.origin in ("baseline", "cuda_compat", "usb_compat")
+        return self.origin == "baseline" or (self.origin.endswith("_compat") and not self.is_devices)
 
     @property
     def is_devices(self) -> bool:
@@ -80,8 +78,7 @@ def rules_for(plan: Plan, policy: Policy, needs: Requirements | None, places: Ta
         rules += [(need.path, need.access, f"cdi:{need.place.file}") for need in needs.nodes_and_mounts()]
         if any(paths.is_within(path, USBFS) for path in needs.nodes):
             rules += _table(USB_COMPAT, "usb_compat")
-    if plan["cuda_compat"]:
-        rules += _table(CUDA_COMPAT, "cuda_compat")
+    rules += [rule for origin, table in plan["compat"].items() for rule in _table(table, origin)]
     return [Rule(*rule) for rule in dict.fromkeys(rules)]
 
 

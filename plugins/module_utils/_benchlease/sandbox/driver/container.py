@@ -16,7 +16,7 @@ from ...cdi import paths
 from ...cdi.context import Context
 from ...errors import BenchleaseError
 from ...undo import Undo
-from .. import launch, plan
+from .. import hosts, launch, plan
 from ..record import Sandbox, without_secrets
 from . import daemon, transfer, volumes
 
@@ -30,17 +30,23 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
     """If this fails, nothing of the container is left."""
     info, seal, runtime_path = client.info(), os.urandom(16).hex(), volumes.unguessable_path()
     daemon.refuse_other_architecture(info)
-    files = {plan.PLAN: plan.sealed(request.plan(runtime_path, only_resolve), seal)}
-    config = request.container_config(seal, info["CgroupDriver"], only_resolve)
+    has_host_dev = bool(request.devices) and hosts.makes_nodes(info)
+    files = {plan.PLAN: plan.sealed(request.plan(runtime_path, only_resolve, has_host_dev), seal)}
+    config = request.container_config(seal, info, only_resolve)
     if request.devices:
         sources = daemon.spec_dirs(info, request.spec_dirs)
         spec_dirs = [{"path": f"{paths.SPECS}/{index}", "source": source} for index, source in enumerate(sources)]
-        files[plan.CONTEXT] = Context("docker", request.devices, spec_dirs).dump()
+        files[plan.CONTEXT] = Context(hosts.engine_of(info), request.devices, spec_dirs).dump()
         # In this form, Docker and Podman both make a directory that is missing.
         config["HostConfig"]["Binds"] = [f"{entry['source']}:{entry['path']}:ro" for entry in spec_dirs]
+    if has_host_dev:
+        hosts.mount_host_dev(info, config["HostConfig"])
 
     with Undo() as undo:
-        with volumes.runtime_provided(client, config["Image"], request.name) as (volume, directory):
+        with volumes.runtime_provided(client, config["Image"], request.name) as (volume, directory, carrier):
+            # The list replaces the daemon's own, which the carrier has. Podman has no such setting.
+            if (more := request.to_make_read_only()) and (usual := _read_only_paths(client, carrier)):
+                config["HostConfig"]["ReadonlyPaths"] = [*usual, *more]
             config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}")
             config["HostConfig"]["Mounts"] += [
                 volumes.supervisors_mount(request.name),
@@ -52,6 +58,10 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
         request.verify_kept(sandbox.details)
         transfer.to_supervisor(client, created, files)
     return sandbox
+
+
+def _read_only_paths(client: Any, container: str) -> list[str]:
+    return client.inspect_container(container)["HostConfig"].get("ReadonlyPaths") or []
 
 
 def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
@@ -91,6 +101,17 @@ def read_plan(client: Any, sandbox: Sandbox) -> plan.Plan | None:
 
 
 def await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
+    """The supervisor's report, or its error. Either names SELinux where that may be behind a denial."""
+    try:
+        verdict = _await_verdict(client, sandbox)
+    except BenchleaseError as error:
+        error.hint = f"{hosts.selinux_advice(sandbox.details, error.msg)} {error.hint}".lstrip()
+        raise
+    warnings = [text + hosts.selinux_advice(sandbox.details, text) for text in verdict.get("warnings", ())]
+    return {**verdict, "warnings": warnings}
+
+
+def _await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
     deadline = time.monotonic() + VERDICT_SECONDS
     while True:
         # In this order, since the supervisor writes before it ends.
@@ -128,6 +149,13 @@ def output(client: Any, sandbox: Sandbox) -> transfer.Tail:
     for chunk in transfer.log(client, sandbox.id, sandbox.details["Config"]["Tty"], since):
         tail.add(chunk)
     return tail
+
+
+def stop(client: Any, sandbox: Sandbox) -> None:
+    """For good. The daemon keeps no note of stopping one that it failed to restart, so the verdict has it."""
+    if sandbox.failed_to_restart:
+        transfer.to_supervisor(client, sandbox.id, {plan.VERDICT: plan.CALLED_OFF})
+    client.stop(sandbox.id)
 
 
 def remove(client: Any, sandbox: Sandbox) -> None:

@@ -9,9 +9,11 @@ from ...errors import BenchleaseError
 from ...undo import Undo
 from .. import rules
 from ..record import Sandbox, missing, without_secrets
-from . import container, daemon, images, volumes
+from . import container, daemon, images, revival, volumes
 from .leases import Leases
 from .request import Request
+
+REPORTED = ("additional_gids", "device_groups", "landlock_abi", "landlock_features")
 
 
 def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
@@ -84,7 +86,7 @@ class Driver:
             raise missing(self._name)
         if not self._check_mode:
             self._clear_leftovers()
-            self._client.stop(self._old.id)
+            container.stop(self._client, self._old)
         return {**self._outcome({**self._before, "running": False}), "container": self._shown(self._old)}
 
     def _provide(self) -> dict[str, object]:
@@ -105,7 +107,10 @@ class Driver:
         current, verdict = self._reuse(old, request, running) if old and not reasons else self._make(request, running)
         if verdict:
             result["rules"] = rules.as_reported(verdict["rules"])
-            result.update({field: verdict[field] for field in ("additional_gids", "landlock_abi")})
+            result.update({field: verdict[field] for field in REPORTED})
+            self._warnings += verdict["warnings"]
+        if current.restarts_with_devices:
+            self._warnings += revival.warnings_for(options["docker_host"])
         if options["state"] == "started" and not options["detach"]:
             return {**result, **self._wait(current)}
         return {**result, "container": self._shown(current)}
@@ -137,8 +142,8 @@ class Driver:
             return old, container.await_verdict(self._client, old)  # Its supervisor may have refused a restart.
         if running:
             return old, container.start(self._client, old, request)
-        if old.is_running:
-            self._client.stop(old.id)
+        if self._options["state"] == "stopped":
+            container.stop(self._client, old)
         return old, None
 
     def _make(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:

@@ -14,6 +14,7 @@ from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from ...errors import BenchleaseError
+from .. import hosts
 from ..record import Sandbox, checked_name, without_secrets
 
 CERTIFICATE_FILES = {"ca_path": "ca.pem", "client_cert": "cert.pem", "client_key": "key.pem"}
@@ -105,7 +106,7 @@ def refuse_other_architecture(info: dict[str, Any]) -> None:
 
 def spec_dirs(info: dict[str, Any], given: list[str] | None) -> list[str]:
     """The directories from which this daemon takes its CDI specs. They are never guessed."""
-    if "BuildahVersion" in info:
+    if hosts.engine_of(info) == "podman":
         if given:
             return given
         problem = "Podman doesn't report its CDI spec directories"

@@ -26,10 +26,16 @@ def obtain(client: Any, name: str, pull: str | bool, check_mode: bool) -> dict[s
     return dict(client.inspect_image(name))
 
 
+def _problem_in(event: dict[str, Any]) -> str | None:
+    """The status is 200 once a pull has begun. Newer daemons send only `errorDetail`."""
+    detail = event.get("errorDetail") or {}
+    return detail.get("message") or event.get("error") or (str(detail) if detail else None)
+
+
 def _pull(client: Any, name: str) -> None:
     try:
         events = client.pull(name, stream=True, decode=True)
-        problem = next((event["error"] for event in events if "error" in event), None)
+        problem = next(filter(None, map(_problem_in, events)), None)
     except APIError as error:
         problem = error.explanation
     if problem:

@@ -12,6 +12,7 @@ from ...config import stored
 from ...config.locations import ENGINE_SOCKETS
 from ...errors import BenchleaseError
 from ...protocol import requests
+from ..holders import why_closed
 
 if TYPE_CHECKING:
     from ...protocol import replies
@@ -32,14 +33,19 @@ def wish_of(given: dict[str, Any] | None) -> dict[str, Any] | None:
     return {"targets": sorted({name.lower() for name in given["targets"]})}
 
 
+def local_engine(docker_host: str) -> str:
+    """The name of this host's root engine, if that is its socket."""
+    scheme, _, path = docker_host.partition("://")
+    socket = os.path.realpath("/" + path.lstrip("/")) if scheme == "unix" else None
+    return next((name for name, known in ENGINE_SOCKETS.items() if known == socket), "")
+
+
 class Leases:
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._name: str = options["name"]
         self._keeper = Connection()
-        scheme, _, path = options["docker_host"].partition("://")
-        socket = os.path.realpath("/" + path.lstrip("/")) if scheme == "unix" else None
-        self._engine = next((name for name, known in ENGINE_SOCKETS.items() if known == socket), "")
+        self._engine = local_engine(options["docker_host"])
 
     def refuse_if_unsupported(self) -> None:
         if not self._engine:
@@ -73,7 +79,5 @@ class Leases:
     def name_the_holder(self, error: BenchleaseError) -> None:
         """Of a device that the supervisor found closed."""
         numbers = re.search(r"\(device (\d+):(\d+)\)", error.msg)
-        if error.code == "busy" and numbers and self._engine and not self._keeper.places.is_own:
-            with suppress(BenchleaseError, OSError):
-                if cause := self._keeper.ask(requests.ExplainDevice(major=int(numbers[1]), minor=int(numbers[2]))):
-                    error.msg += f": {cause}"
+        if error.code == "busy" and numbers and self._engine:
+            error.msg += why_closed(self._keeper, int(numbers[1]), int(numbers[2]))

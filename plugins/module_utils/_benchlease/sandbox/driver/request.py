@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...cdi import names, paths
 from ...cdi.policy import Policy
 from ...errors import BenchleaseError
-from .. import launch
+from .. import hosts, launch, vendors
 from ..plan import SEAL_VARIABLE, VERSION
 from ..record import SUMMARY_LABEL
 from . import leases, options
@@ -53,9 +53,9 @@ class Request:
         given = self._given
         self.devices = names.checked_ids([*given["cdi_devices"], *(held["cdi"] if held else ())])
         self.spec_dirs = [paths.normal(path, "spec_dirs") for path in given["spec_dirs"] or () if self.devices]
-        is_cuda = any(device.startswith("nvidia.com/") for device in self.devices)
         self._fields.update(cdi_devices=self.devices, spec_dirs=self.spec_dirs or None)
-        self._fields["cuda_compat"] = {"auto": is_cuda, "on": True, "off": False}[given["cuda_compat"]]
+        for option, (vendor, _) in vendors.COMPAT.items():
+            self._fields[option] = {"auto": vendor in vendors.of(self.devices), "on": True, "off": False}[given[option]]
         self._fields["leased"] = held and {key: held[key] for key in ("targets", "cdi")}
         if held and "slice" in held:
             self._cgroup_parent = {"systemd": held["slice"], "cgroupfs": held["cgroup"]}
@@ -90,10 +90,21 @@ class Request:
     def _limits(self) -> dict[str, int]:
         return {key: round(self._fields[name] * unit) for name, (key, unit) in LIMITS.items() if self._fields[name]}
 
-    def plan(self, runtime_path: str, only_resolve: bool) -> Plan:
+    def _own_mounts(self) -> list[tuple[str, str, str]]:
         fields = self._fields
         mounts = [(mount["Target"], "ro" if mount["ReadOnly"] else "rw", "mounts") for mount in fields["mounts"]]
         mounts += [(path, "ro" if "ro" in text.split(",") else "rw", "tmpfs") for path, text in fields["tmpfs"].items()]
+        return mounts
+
+    def to_make_read_only(self) -> list[str]:
+        """Paths that a spec may mount writable, and that the workload gets read-only."""
+        policy = self._fields["policy"]
+        ipc = {path for vendor in vendors.of(self.devices) for path in vendors.IPC_PATHS.get(vendor, ())}
+        wanted_as_they_are = {*policy["read_write"], *(path for path, _, _ in self._own_mounts())}
+        return sorted(ipc.union(policy["accept_read_only"]) - wanted_as_they_are) if self.devices else []
+
+    def plan(self, runtime_path: str, only_resolve: bool, has_host_dev: bool) -> Plan:
+        fields = self._fields
         return {
             "runtime": runtime_path,
             "has_devices": bool(self.devices),
@@ -103,11 +114,12 @@ class Request:
             "groups": fields["groups"],
             "environment": self._environment(),
             "policy": fields["policy"],
-            "mounts": mounts,
-            "cuda_compat": fields["cuda_compat"],
+            "mounts": self._own_mounts(),
+            "compat": {option: table for option, (_, table) in vendors.COMPAT.items() if fields[option]},
+            "has_host_dev": has_host_dev,
         }
 
-    def container_config(self, seal: str, cgroup_driver: str, only_resolve: bool) -> dict[str, Any]:
+    def container_config(self, seal: str, info: dict[str, Any], only_resolve: bool) -> dict[str, Any]:
         """All but the supervisor's own entrypoint and mounts."""
         fields, environment = self._fields, self._environment()
         passed = {name: environment[name] for name in SET_BY_DAEMON if name in environment}
@@ -133,9 +145,9 @@ class Request:
                 "DeviceRequests": [{"Driver": "cdi", "DeviceIDs": self.devices}] if has_devices else [],
                 "CapDrop": ["ALL"],
                 "CapAdd": ["SETUID", "SETGID", "SETPCAP"],  # For the supervisor to become the user.
-                "SecurityOpt": ["no-new-privileges"],
+                "SecurityOpt": hosts.security_options(info),
                 "Init": False,
-                "CgroupParent": self._cgroup_parent.get(cgroup_driver, ""),
+                "CgroupParent": self._cgroup_parent.get(info["CgroupDriver"], ""),
                 "NetworkMode": fields["network_mode"],
                 "PortBindings": ports,
                 "ReadonlyRootfs": fields["read_only"],

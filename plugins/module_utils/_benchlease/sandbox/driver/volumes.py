@@ -69,8 +69,8 @@ def discarded_after(client: Any, scaffold: str) -> Iterator[None]:
 
 
 @contextmanager
-def runtime_provided(client: Any, image_id: str, sandbox: str) -> Iterator[tuple[str, str]]:
-    """A volume with the runtime, and the runtime's directory in it. Nobody can prune it while the block runs."""
+def runtime_provided(client: Any, image_id: str, sandbox: str) -> Iterator[tuple[str, str, str]]:
+    """A volume with the runtime, the runtime's directory in it, and a plain container that keeps it from pruning."""
     from .runtime import Runtime  # An unchanged task needn't wait for its imports.
 
     runtime = Runtime()
@@ -87,7 +87,7 @@ def runtime_provided(client: Any, image_id: str, sandbox: str) -> Iterator[tuple
             modes = {f"{PRIVATE}/": 0o111, **dict.fromkeys(files, 0o755), CURRENT: 0o400}
             everything = {f"{PRIVATE}/": b"", **files, CURRENT: directory.encode()}
             client.put_archive(carrier, path, archive.packed(everything, modes))
-        yield volume, directory
+        yield volume, directory, carrier
 
 
 def prune(client: Any, sandbox: str, keep: str | None = None) -> None:

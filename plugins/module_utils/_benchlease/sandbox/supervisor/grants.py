@@ -28,6 +28,12 @@ class Grant(Opened):
         ruleset.add(rule, self)
         os.close(self.descriptor)
 
+    @property
+    def takes_writes(self) -> bool:
+        """A read-only mount doesn't stop writes to a device or a FIFO, and a socket has no writes to stop."""
+        mode = self.status.st_mode
+        return self.is_device or stat.S_ISFIFO(mode) or (self.is_mounted_writable and not stat.S_ISSOCK(mode))
+
 
 class Writable:
     def __init__(self, grants: list[Grant]) -> None:
@@ -48,21 +54,66 @@ def unreachable(origin: str, path: str, error: OSError) -> BenchleaseError:
     )
 
 
-def enforce(rules: list[Rule], runtime: str) -> list[dict[str, str]]:
-    """Only if all pass their checks. Returns each rule that applies here, with its `real_path`."""
-    ruleset, grants = Ruleset(), []
+class Confinement:
+    """The rules that apply here, each with its `real_path`. Raises unless all pass their checks."""
+
+    def __init__(self, rules: list[Rule], runtime: str) -> None:
+        self.warnings: list[str] = []
+        self._narrowed: set[str] = set()
+        while True:
+            self.ruleset = Ruleset()
+            grants = _opened(rules, self.ruleset)
+            writable = Writable(grants)
+            for grant in grants:
+                _check_location(grant, writable, runtime)
+            if not self._narrow(grants, writable):
+                break
+        for grant in grants:
+            self._admit_chmod_of_socket(grant)
+        self.granted = [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
+
+    def stand_in_for_tmp(self) -> str | None:
+        """Another place for temporary files, if /tmp had to become read-only."""
+        usable = (path for path in ("/var/tmp", "/dev/shm") if path not in self._narrowed and os.access(path, os.W_OK))
+        return next(usable, None) if "/tmp" in self._narrowed else None
+
+    def _narrow(self, grants: list[Grant], writable: Writable) -> bool:
+        """Landlock has no exceptions to a rule, so a built-in one over a read-only mount loses its writes."""
+        for grant in grants:
+            rule = grant.rule
+            if grant.is_mounted_writable and rule.is_devices and not rule.writes and not grant.is_device:
+                wider = writable.rule_over(grant.real_path)
+                if wider and wider.is_built_in and grant.takes_writes:
+                    wider.access = "ro"
+                    self._narrowed.add(wider.path)
+                    self.warnings.append(
+                        f"{wider.path} is read-only in this sandbox, since {rule.path} ({rule.origin}) lies under it "
+                        "and is mounted writable. Add `ro` to that mount's options in the spec."
+                    )
+                    return True
+        return False
+
+    def _admit_chmod_of_socket(self, grant: Grant) -> None:
+        """A spec's socket has no content to protect. If its mode can be changed, its rule doesn't say read-only."""
+        rule, status = grant.rule, grant.status
+        is_open_socket = stat.S_ISSOCK(status.st_mode) and grant.is_mounted_writable
+        if is_open_socket and rule.is_devices and not rule.writes and status.st_uid == os.getuid():
+            rule.access = "connect"
+            self.warnings.append(
+                f"the workload's uid {status.st_uid} owns the socket {rule.path} ({rule.origin}), and could change its "
+                "mode on the host. Choose another `user`, or add `ro` to that mount's options in the spec."
+            )
+
+
+def _opened(rules: list[Rule], ruleset: Ruleset) -> list[Grant]:
+    grants = []
     for rule in rules:
         try:
             grants.append(Grant(rule, ruleset))
         except OSError as error:
             if not (rule.is_built_in and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)):
                 raise unreachable(rule.origin, rule.path, error) from None
-    writable = Writable(grants)
-    for grant in grants:
-        _check_location(grant, writable, runtime)
-    granted = [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
-    ruleset.enforce()
-    return granted
+    return grants
 
 
 def _follow(path: str) -> tuple[str, list[str]]:
@@ -113,15 +164,17 @@ def _holds_as_reported(grant: Grant, writable: Writable) -> bool:
     wider = writable.rule_over(grant.real_path)
     if rule.is_built_in:
         return not (wider and "r" in wider.access)
-    # A read-only mount doesn't stop writes to a device or a FIFO, and a socket has no writes to stop.
-    takes_writes = grant.is_device or stat.S_ISFIFO(mode) or (grant.is_mounted_writable and not stat.S_ISSOCK(mode))
-    if wider and takes_writes:
+    if rule.access == "connect":
+        return True
+    if wider and grant.takes_writes:
         cause = f"lies under {wider.path}, which is writable ({wider.origin})"
     elif grant.is_mounted_writable and not grant.is_device and (own := _own_file_at(grant)):
         cause = f"is mounted writable, and the workload's uid {os.getuid()} owns {own} and could chmod it"
     else:
         return True
     hint = "Mount it read-only or elsewhere, choose another `user`, or set `read_only: true`."
+    if rule.is_devices:
+        hint = "Add `ro` to its options in the spec or, on Docker, list it in policy.accept_read_only."
     raise _conflict(rule, f"should be read-only, but {cause}", hint)
 
 

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import os
+import stat
 
 from ...errors import BenchleaseError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...cdi.requirements import Requirements
 
 NOBODY = 65534
 MAX_ID = 2**31 - 1
@@ -30,6 +35,18 @@ def _id_of(name: str, entries: list[list[str]], what: str) -> int:
         if entry[0] == name:
             return int(entry[2])
     raise BenchleaseError("unknown_user", f"the image has no {what} named {name!r}", f"Give the {what} as a number.")
+
+
+def device_groups(needs: Requirements) -> dict[int, str]:
+    """By gid, the origin of each group that the specs add, or give a node that isn't open to all. Never root's."""
+    groups = {gid: f"cdi:{file}" for gid, file in needs.gids.items()}
+    for node in needs.nodes.values():
+        gid = node.entry.get("gid")  # Not the node's own, which an image could choose.
+        if gid and gid not in groups:
+            wanted = stat.S_IROTH * ("r" in node.access) | stat.S_IWOTH * ("w" in node.access)
+            if wanted & ~os.stat(node.path).st_mode:
+                groups[gid] = f"node:{node.path}"
+    return groups
 
 
 class Identity:

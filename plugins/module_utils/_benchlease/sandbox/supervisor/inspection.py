@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ...cdi.requirements import Need, Requirements
 
 MOUNTINFO = "/proc/self/mountinfo"
+MOUNTS_IN_DEV = ("/dev/pts/", "/dev/shm/")  # The bind of the host's /dev leaves these out.
 
 
 def displaced(directory: str) -> BenchleaseError:
@@ -40,11 +41,11 @@ class Mounts:
         return [mount for mount in likely if paths.is_within(mount[1], directory)]
 
     def verify_own(self, directory: str) -> None:
-        """It is at its very path, and nothing is mounted over or in it, but for the spec directories."""
+        """It is at its very path, and nothing is mounted over or in it, but for the host's that it reads."""
         inside = [
             (mount_id, point)
             for mount_id, point in self._within(directory)
-            if point == directory or os.path.dirname(point) != paths.SPECS
+            if point == directory or not (point == paths.HOST_DEV or os.path.dirname(point) == paths.SPECS)
         ]
         if os.path.realpath(directory) != directory or inside != [(_mount_id(directory), directory)]:
             raise displaced(directory)
@@ -55,7 +56,7 @@ class Mounts:
             self._refuse_to_hide(located, path, option)
         points = {point for _, point in self._table}
         missing = [n for n in needs.mounts.values() if n.path not in points and os.path.realpath(n.path) not in points]
-        missing += [need for need in needs.nodes.values() if not _is_node(need.path)]
+        missing += [need for need in needs.nodes.values() if not _is_injected(need)]
         if missing:
             raise BenchleaseError(
                 "spec_mismatch",
@@ -75,19 +76,62 @@ class Mounts:
                 )
 
 
-def refuse_closed_devices(needs: Requirements) -> None:
-    """The guard answers access(2) as it would an open, and that sets no device off."""
-    for need in needs.nodes.values():
+def refuse_stale(needs: Requirements, mounts: Mounts) -> list[str]:
+    """Compare the device numbers that the specs state with the host's. Returns a warning if some are out of sight."""
+    numbered, unseen = [need for need in needs.nodes.values() if need.numbers], []
+    if numbered:
+        mounts.verify_own(paths.HOST_DEV)
+    for need in numbered:
         try:
-            libc.call("access", os.fsencode(need.path), os.R_OK * ("r" in need.access) | os.W_OK * ("w" in need.access))
-        except OSError as error:
-            if error.errno == errno.EPERM:
-                number = os.stat(need.path).st_rdev
-                raise BenchleaseError(
-                    "busy",
-                    f"{need.path} (device {os.major(number)}:{os.minor(number)}) is closed to this sandbox",
-                    "Wait for the lease on it to end, or give the task a `lease`. On its host, see: benchlease why",
-                ) from None
+            if reason := need.staleness(_on_host(need.host_path)):
+                raise _stale(need, reason)
+        except PermissionError as error:
+            unseen.append(f"{need.host_path} ({error.strerror})")
+    return [f"the specs' device numbers weren't compared with the host's for {', '.join(unseen)}"] if unseen else []
+
+
+def _on_host(path: str) -> str:
+    """Where the supervisor sees this path of the host's."""
+    if path.startswith("/dev/") and not path.startswith(MOUNTS_IN_DEV):
+        real_path = os.path.realpath(paths.HOST_DEV + path.removeprefix("/dev"))
+        if paths.is_within(real_path, paths.HOST_DEV):
+            return real_path
+    raise PermissionError(errno.EACCES, "it isn't on the file system of /dev")
+
+
+def _stale(need: Need, reason: str) -> BenchleaseError:
+    from ...cdi.registry import how_to_generate
+
+    return BenchleaseError(
+        "stale_spec",
+        f"{need.place} is stale, perhaps from an older driver or boot ({need.host_path}: {reason})",
+        f"Generate it again {how_to_generate(need.place.file)}",
+    )
+
+
+def denial(path: str, mode: int) -> int:
+    """The errno that an open would get, or 0. The guard answers access(2) too, and that sets no device off."""
+    try:
+        return libc.call("access", os.fsencode(path), mode)
+    except OSError as error:
+        return error.errno or 0
+
+
+def refuse_closed_devices(needs: Requirements) -> list[str]:
+    """Those that a lease closes. Returns a warning for each that the workload's user can't open for another cause."""
+    warnings = []
+    for need in needs.nodes.values():
+        cause = denial(need.path, os.R_OK * ("r" in need.access) | os.W_OK * ("w" in need.access))
+        if cause == errno.EPERM:
+            number = os.stat(need.path).st_rdev
+            raise BenchleaseError(
+                "busy",
+                f"{need.path} (device {os.major(number)}:{os.minor(number)}) is closed to this sandbox",
+                "Wait for the lease on it to end, or give the task a `lease`. On its host, see: benchlease why",
+            )
+        if cause:
+            warnings.append(f"uid {os.getuid()} can't open {need.path} of {need.place.file}: {os.strerror(cause)}")
+    return warnings
 
 
 def _mount_id(path: str) -> int | None:
@@ -100,5 +144,8 @@ def _mount_id(path: str) -> int | None:
         os.close(descriptor)
 
 
-def _is_node(path: str) -> bool:
-    return os.path.exists(path) and stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO)
+def _is_injected(node: Need) -> bool:
+    if not os.path.exists(node.path):
+        return False
+    is_node = stat.S_IFMT(os.stat(node.path).st_mode) in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO)
+    return is_node and not (node.numbers and node.staleness(node.path))

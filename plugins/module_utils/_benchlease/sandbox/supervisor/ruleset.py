@@ -26,6 +26,7 @@ RIGHTS = {
     "r": READ,
     "w": OVERWRITE,
     "ro": READ,
+    "connect": READ,
     "rw": READ | OVERWRITE | RESHAPE,
     "rw_existing": READ | OVERWRITE,
 }
@@ -43,10 +44,13 @@ class Opened:
 
 class Ruleset:
     def __init__(self) -> None:
-        self._handled = ll.known_access_fs()
-        has_scopes = ll.abi_version() >= ll.FIRST_ABI_WITH_SCOPES
-        scopes = ll.SCOPE_ABSTRACT_UNIX_SOCKET | ll.SCOPE_SIGNAL if has_scopes else 0
-        self._descriptor = ll.create_ruleset(self._handled, scopes)
+        self._handled, self._scopes = ll.known_access_fs(), ll.known_scopes()
+        self._descriptor = ll.create_ruleset(self._handled, self._scopes)
+
+    def features(self) -> dict[str, bool]:
+        """Whether this kernel enforces each right and scope that not every Landlock has."""
+        kinds = ((ll.LATER_RIGHTS, self._handled), (ll.SCOPES, self._scopes))
+        return {name: bool(bit & known) for bits, known in kinds for name, bit in bits.items()}
 
     def add(self, rule: Rule, target: Opened) -> None:
         if rights := _rights(rule, target) & self._handled:

@@ -14,7 +14,7 @@ from ...kernel import landlock, procfs
 from ..plan import CONTEXT, PLAN, SEAL_VARIABLE, VERDICT, sealed, unsealed
 from ..rules import rules_for
 from . import grants, inspection, workload
-from .identity import Identity
+from .identity import Identity, device_groups
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def _supervise(plan: Plan, mounts: inspection.Mounts, command: list[str], verdic
         )
     policy = Policy(plan["policy"])
     needs = _resolve(policy, mounts) if plan["has_devices"] else None
+    warnings = inspection.refuse_stale(needs, mounts) if needs and plan["has_host_dev"] else []
     if plan["only_resolve"]:
         verdict.announce(specs={spec.file: spec.version for spec in needs.specs} if needs else {})
         return
@@ -72,18 +73,26 @@ def _supervise(plan: Plan, mounts: inspection.Mounts, command: list[str], verdic
 
     identity = Identity(plan["user"], plan["is_tasks_user"], plan["groups"])
     home, directory = identity.own_home(), os.getcwd()
-    environment = _environment(plan, home or "/tmp")
-    gids = sorted(needs.gids) if needs else []
-    account = identity.uid, identity.gid, sorted({*identity.groups, *gids})
+    groups = device_groups(needs) if needs else {}
+    account = identity.uid, identity.gid, sorted({*identity.groups, *groups})
     workload.take_account(*account)
     if needs:
-        inspection.refuse_closed_devices(needs)
+        warnings += inspection.refuse_closed_devices(needs)
 
     places = {"ro": _if_ordinary(directory), "rw": _if_ordinary(home)}
-    granted = grants.enforce(rules_for(plan, policy, needs, places), plan["runtime"])
+    confinement = grants.Confinement(rules_for(plan, policy, needs, places), plan["runtime"])
+    confinement.ruleset.enforce()
+    environment = _environment(plan, home, confinement.stand_in_for_tmp())
     workload.verify_runnable(command[0], environment)
-    process = {"account": account, "directory": directory, "environment": environment}
-    verdict.announce(rules=granted, additional_gids=gids, landlock_abi=abi, process=process)
+    verdict.announce(
+        rules=confinement.granted,
+        additional_gids=sorted(groups),
+        device_groups=[{"gid": gid, "origin": groups[gid]} for gid in sorted(groups)],
+        landlock_abi=abi,
+        landlock_features=confinement.ruleset.features(),
+        warnings=warnings + confinement.warnings,
+        process={"account": account, "directory": directory, "environment": environment},
+    )
     workload.become(command, environment)
 
 
@@ -96,10 +105,11 @@ def _resolve(policy: Policy, mounts: inspection.Mounts) -> Requirements:
     return Requirements(Registry(context.spec_dirs, on_host=False), context.selected_devices, policy)
 
 
-def _environment(plan: Plan, home: str) -> dict[str, str]:
+def _environment(plan: Plan, home: str | None, scratch: str | None) -> dict[str, str]:
     """The image's and the task's variables, which were kept from this process, under those of the daemon and CDI."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("HOME", "LC_ALL", SEAL_VARIABLE)}
-    return {"HOME": home, **plan["environment"], **inherited}
+    defaults = {"HOME": home or scratch or "/tmp", **({"TMPDIR": scratch} if scratch else {})}
+    return {**defaults, **plan["environment"], **inherited}
 
 
 def _if_ordinary(directory: str | None) -> tuple[str, ...]:

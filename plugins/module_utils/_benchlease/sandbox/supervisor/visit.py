@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import stat
 import time
 
 from ...errors import CANNOT_RUN, BenchleaseError
 from ...kernel import procfs
 from ...kernel.descriptors import memfd_create
 from ..plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
-from . import grants, ruleset, workload
+from . import grants, inspection, ruleset, workload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,15 +83,23 @@ def _enter(directory: str) -> None:
 
 def _locate(path: str) -> dict[str, object]:
     """Where the path leads, and what would stop the workload's user there even with a rule."""
-    obstacle = None
+    place: dict[str, object] = {"real_path": os.path.realpath(path), "obstacle": None}
     try:
-        if os.statvfs(path).f_flag & os.ST_RDONLY and (os.path.isfile(path) or os.path.isdir(path)):
-            obstacle = "it is mounted read-only"
-        refused = [verb for verb, mode in (("read", os.R_OK), ("write", os.W_OK)) if not os.access(path, mode)]
-        if "read" in refused or (refused and not obstacle):
-            status = os.stat(path)
-            owner = f"mode {status.st_mode & 0o7777:04o} and owner {status.st_uid}:{status.st_gid}"
-            obstacle = f"its {owner} don't let uid {os.getuid()} {' or '.join(refused)} it"
+        status, is_read_only = os.stat(path), os.statvfs(path).f_flag & os.ST_RDONLY
     except OSError as error:
-        obstacle = f"uid {os.getuid()} can't reach it: {error.strerror}"
-    return {"real_path": os.path.realpath(path), "obstacle": obstacle}
+        return {**place, "obstacle": f"uid {os.getuid()} can't reach it: {error.strerror}"}
+    denials = {verb: inspection.denial(path, mode) for verb, mode in (("read", os.R_OK), ("write", os.W_OK))}
+    refused = [verb for verb, cause in denials.items() if cause]
+    is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
+    if is_device and errno.EPERM in denials.values():
+        numbers = os.major(status.st_rdev), os.minor(status.st_rdev)
+        if len(refused) == len(denials):
+            place.update(obstacle="device {}:{} is closed to this sandbox".format(*numbers), closed=numbers)
+        else:  # A lease closes a node for both.
+            place["obstacle"] = f"the daemon doesn't let this container {refused[0]} it"
+    elif is_read_only and "read" not in refused and (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+        place["obstacle"] = "it is mounted read-only"
+    elif refused:
+        owner = f"mode {status.st_mode & 0o7777:04o} and owner {status.st_uid}:{status.st_gid}"
+        place["obstacle"] = f"its {owner} don't let uid {os.getuid()} {' or '.join(refused)} it"
+    return place
