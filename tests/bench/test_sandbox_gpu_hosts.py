@@ -22,12 +22,15 @@ ENXIO = "No such device or address"  # The open got as far as looking for a driv
 IPC = ["nosuid", "nodev", "rbind", "rprivate", "noexec"]
 MPS, SOCKET = "/tmp/nvidia-mps", "/run/nvidia-persistenced/socket"
 TOPOLOGY = "sys/devices/virtual/kfd/kfd/topology"
-# The valid ones that don't start, with the code and the cause. docs/cdi.md has the reasons.
-REFUSED = {
+# The valid ones that don't start, with the code and the cause.
+REFUSED_BY_POLICY = {
     "intel-gpu.yaml": ("writable_directory", "/dev/dri/by-path"),
     "singularity-kmsg.json": ("writable_directory", "/tmpmountforkmsg"),
     "singularity-tmpmount.json": ("writable_directory", "/tmpmount13"),
     "podman-e2e.json": ("writable_file", "/dev/kmsg1"),
+}
+REFUSED = {
+    **REFUSED_BY_POLICY,
     "cdi-schema-good-spec-example.json": ("docker_error", "/bin/vendorBin"),
     "rs-cdi-v1.1-good.yaml": ("spec_mismatch", "cdiVersion 1.1.0"),
 }
@@ -91,7 +94,8 @@ def test_an_amd_gpu_comes_with_its_groups_and_its_topology(bench):
 def nvidia_spec(bench, *paths):
     stand_in(bench, {MPS: "directory", SOCKET: "socket"})
     mounts = [{"hostPath": path, "containerPath": path, "options": IPC} for path in paths]
-    return vendors_spec(bench, "nvidia.com/gpu", mounts=mounts)
+    node = {"path": "/dev/nvidiactl", "hostPath": "/dev/lab/gpu0", "type": "c", "major": 1, "minor": 5}
+    return vendors_spec(bench, "nvidia.com/gpu", mounts=mounts, deviceNodes=[node])
 
 
 def test_on_docker_nvidias_ipc_mounts_are_read_only_even_for_root(bench, with_tmp):
@@ -175,12 +179,13 @@ def public_specs():
     return [PublicSpec(name, entry["devices"]) for name, entry in expected.items() if entry["valid"]]
 
 
-def run_with(bench, batch, *script, **options):
+def install(bench, batch):
+    """Returns their devices."""
     bench.run("rm -f /run/cdi/public-*")
     for spec in batch:
         bench.run(f"cat >/run/cdi/public-{spec.name}", stdin=(PUBLIC / "files" / spec.name).read_text())
     stand_in(bench, {path: kind for spec in batch for path, kind in spec.host_paths()})
-    return run(bench, *script, cdi_devices=[spec.device for spec in batch], **options)
+    return [spec.device for spec in batch]
 
 
 def test_the_public_specs_start_with_the_default_policy(bench, with_tmp):
@@ -191,14 +196,19 @@ def test_the_public_specs_start_with_the_default_policy(bench, with_tmp):
     while batch := [same.pop() for same in by_kind.values() if same]:
         nodes = sorted({path for spec in batch for path in spec.nodes})
         files = sorted({path for spec in batch for path in spec.mounts if not path.endswith("socket")})
-        script = [f"for p in {' '.join(paths)}; do true <$p; done 2>&1 | sed 's/.*: //'" for paths in (nodes, files)]
-        result = run_with(bench, batch, *script, image=with_tmp)
-        assert (lines(result), result["warnings"]) == ([ENXIO] * len(nodes), []), [spec.name for spec in batch]
+        script = f"for path in {' '.join(nodes + files)}; do true <$path; done 2>&1 || true"
+        result = run(bench, script, image=with_tmp, cdi_devices=install(bench, batch))
+        assert [line.partition("can't open ")[2] for line in lines(result)] == [f"{path}: {ENXIO}" for path in nodes]
+        assert result["warnings"] == []
 
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_the_other_public_specs_are_refused_for_a_reason_in_the_manual(bench, name):
-    result = run_with(bench, [spec for spec in public_specs() if spec.name == name], "true")
+    devices = install(bench, [spec for spec in public_specs() if spec.name == name])
+    if name in REFUSED_BY_POLICY:  # The supervisor's own code, without the time that a container takes.
+        result = modules.run(bench, "cdi_resolve", {"cdi_devices": devices})
+    else:
+        result = run(bench, "true", cdi_devices=devices)
     code, cause = REFUSED[name]
     assert (result["code"], cause in result["msg"]) == (code, True), result
     assert f"`{code}`" in (CHECKOUT / "docs/cdi.md").read_text()
@@ -221,7 +231,7 @@ def test_after_a_reboot_sandboxes_come_back_when_their_spec_does(bench, with_tmp
     leased = sandbox(bench, lease={"targets": ["kv260"]}, restart_policy="unless-stopped", **options)
     assert leased["warnings"] == []
     sandbox(bench, restart_policy="always", **options, **PODMAN)
-    bench.run("systemctl enable podman-restart")
+    bench.run("systemctl enable docker podman-restart")
 
     bench.reboot()  # The spec was in /run.
     for engine in ("docker", "podman"):
@@ -232,12 +242,12 @@ def test_after_a_reboot_sandboxes_come_back_when_their_spec_does(bench, with_tmp
     bench.run("systemctl stop benchlease-sandboxes-docker; benchlease release kv260 --force")
     add_spec(bench, **edits)
     bench.run("systemctl restart docker")
+    wait_until(lambda: "box" in running("docker"), "the sandbox to come back")
     wait_until(lambda: service("docker") == service("podman") == "dead", "the services to finish")
     assert running("docker") == running("podman") == ["box"]
     assert (lease_of(bench)["label"], try_open(bench, BOARD, "bob")) == ("sandbox box", EPERM)
 
-    stop_by_hand = "docker stop box; podman stop box; systemctl start benchlease-sandboxes-{docker,podman}"
-    bench.run(stop_by_hand)
+    bench.run("docker stop box; podman stop box; systemctl start benchlease-sandboxes-{docker,podman}")
     wait_until(lambda: service("docker") == service("podman") == "dead", "the services to finish")
     assert running("docker") == running("podman") == []
     assert set_up(state="absent")

@@ -7,7 +7,7 @@ import sys
 import time
 
 from ...config.locations import ENGINE_SOCKETS
-from ...errors import BenchleaseError
+from ...errors import BenchleaseError, printable
 from .. import plan
 from ..engine import Engine
 from ..record import SUMMARY_LABEL, Sandbox
@@ -36,37 +36,32 @@ def main(engine_name: str) -> int:
         listed = engine.ask("ps", "--all", "--quiet", f"--filter=label={SUMMARY_LABEL}").decode().split()
     except BenchleaseError as error:
         return error.report()
-    waiting = [container for container in listed if _if_waiting(engine, container)]
-    for container in waiting:
+    for container in listed:
         # A process for each, since a lease is kept for as long as the process that asked for it lives.
         if not os.fork():
             _revive(engine, engine_name, container)
             return 0
-    return int(any([os.wait()[1] for _ in waiting]))  # noqa: C419 - each is waited for
-
-
-def _if_waiting(engine: Engine, container: str) -> Sandbox | None:
-    try:
-        sandbox = engine.find(container)
-    except BenchleaseError:  # It is gone, or its image brought the label.
-        return None
-    is_waiting = sandbox.failed_to_restart and engine.download(sandbox.id, plan.VERDICT) != plan.CALLED_OFF
-    return sandbox if is_waiting else None
+    statuses = [os.wait()[1] for _ in listed]
+    return int(any(statuses))
 
 
 def _revive(engine: Engine, engine_name: str, container: str) -> None:
-    pause, last_cause = 1, ""
-    while sandbox := _if_waiting(engine, container):
+    name, pause, last_cause = container, 1, ""
+    while True:
         try:
-            _hold_its_lease(engine_name, sandbox)
-            engine.ask("start", sandbox.id)
-        except BenchleaseError as error:
-            if error.msg != last_cause:
-                sys.stderr.write(f"{sandbox.name} waits: {error.msg}\n")
-            last_cause = error.msg
-        else:
-            sys.stderr.write(f"{sandbox.name} is started\n")
+            sandbox = engine.find(container)
+            name = sandbox.name
+            if sandbox.failed_to_restart and engine.download(sandbox.id, plan.VERDICT) != plan.CALLED_OFF:
+                _hold_its_lease(engine_name, sandbox)
+                engine.ask("start", sandbox.id)
+                sys.stderr.write(f"{name} is started\n")
             return
+        except BenchleaseError as error:
+            if error.code in ("missing_sandbox", "not_a_sandbox"):
+                return
+            if error.msg != last_cause:
+                sys.stderr.write(f"{name} waits: {printable(error.msg)}\n")
+            last_cause = error.msg
         time.sleep(pause)
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
