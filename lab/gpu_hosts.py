@@ -37,7 +37,7 @@ def uuid(prefix: str, number: int) -> str:
 
 def nvidia(cards: Sequence[int] = range(8)) -> Spec:
     """Each card has an index and a UUID, and card 7 is split into MIG instances. Without a card, the indices shift."""
-    devices = {}
+    devices: dict[str, list[str]] = {}
     for index, card in enumerate(cards):
         node = f"/dev/nvidia{card}"
         if card != MIG_CARD:

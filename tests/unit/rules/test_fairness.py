@@ -52,6 +52,7 @@ def test_a_targets_own_max_duration_replaces_the_benchs_and_the_shortest_counts(
 def test_an_idle_lease_is_warned_and_then_ended_but_never_early():
     bench = FakeBench(targets={"gpu0": GPUS["gpu0"] | {"idle_limit": "1h"}})
     lease, told, opened_at, said = bench.take("alice", "gpu0"), notices.Told(), 0, []
+    bench.settle()
     for minute in range(1, 300):
         bench.wait(idleness.seconds_to_next(bench))
         opened_at = bench.clock.uptime - 1 if minute == 155 else opened_at  # For a moment, between two looks.
