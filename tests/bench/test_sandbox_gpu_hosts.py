@@ -149,8 +149,8 @@ def test_why_names_the_holder_of_a_leased_node(bench):
         return json.loads(bench.run(f"benchlease sandbox why box {path} --json").stdout)["obstacle"]
 
     assert (obstacle("/dev/board"), obstacle("/dev/ro")) == (None, "the daemon doesn't let this container write it")
-    bench.run("benchlease acquire kv260", "alice")
-    assert obstacle("/dev/board").startswith("device 1:7 is closed to this sandbox: kv260 is leased by alice")
+    bench.run("benchlease acquire kv260", "bob")  # A login of alice's would make /run/user/1000, which a spec mounts.
+    assert obstacle("/dev/board").startswith("device 1:7 is closed to this sandbox: kv260 is leased by bob")
     bench.run("benchlease release kv260 --force; docker rm -fv box")
 
 
