@@ -17,7 +17,7 @@ FOR_LEASES = (
     *("iproute2", "procps", "psmisc", "kmod", "e2fsprogs", "initramfs-tools", "busybox-static", "hyperfine"),
     *("python3", "python3-apt", "python3-yaml", "python3-jmespath", "openocd", "usbutils"),
 )
-FOR_CONTAINERS = ("python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun")
+FOR_CONTAINERS = ("python3-docker", "docker.io", "docker-cli", "iptables", "podman", "crun", "uidmap")
 FOR_BOARDS = ("gdb-multiarch", "dosfstools", "uhubctl")
 PACKAGES = {
     CURRENT: (

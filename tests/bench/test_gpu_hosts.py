@@ -19,6 +19,7 @@ SHAPES = {
     "amd": (gpu_hosts.amd(), lambda n: f"/dev/dri/renderD{128 + n}", "/dev/kfd"),
 }
 DOCKER = "docker run --rm -i --network none"
+UNTIL_IT_WATCHES = "timeout 30 sh -c 'until pgrep -x dcgm-exporter; do sleep 0.05; done'"
 NVTOP = "/usr/local/bin/nvtop"
 
 
@@ -37,10 +38,10 @@ def targets_of(spec, **more):
 @contextmanager
 def exporter(bench, kind, card):
     """A container that says at each start whether it has opened two cards, and keeps them."""
-    script = f"exec 3<{card(0)} 4<{card(1)} && echo watching; echo -n dcgm-exporter >/proc/$$/comm; read line <>/tmp/f"
+    script = f"exec 3<{card(0)} 4<{card(1)} && echo watching; echo -n dcgm-exporter >/proc/$$/comm; read line <>/f"
     start = f"docker run -d --name exporter --network none --device {kind}=all lab/busybox"
-    command = f"{start} sh -c {shlex.quote(f'mkfifo /tmp/f 2>&-; {script}')}"
-    bench.run(f"{command}; until pgrep -x dcgm-exporter; do sleep 0.05; done")
+    command = f"{start} sh -c {shlex.quote(f'mkfifo /f 2>&-; {script}')}"
+    bench.run(f"{command}; {UNTIL_IT_WATCHES}")
     try:
         yield command
     finally:
@@ -68,7 +69,7 @@ def test_two_users_hold_different_gpus_beside_a_monitor_on_the_host_and_in_docke
             assert bob.ask(in_docker).split(",") == [EPERM, OPENS, EPERM, NO_DRIVER]
             assert [one.ask("echo $CUDA_VISIBLE_DEVICES") for one in (alice, bob)] == ["0", "0"]
             for again in ("docker restart -t 0 exporter", f"docker rm -f exporter; {recreate}"):
-                bench.run(f"{again}; timeout 20 sh -c 'until pgrep -x dcgm-exporter; do sleep 0.05; done'")
+                bench.run(f"{again}; {UNTIL_IT_WATCHES}")
             assert bench.run("docker logs exporter 2>&1").stdout == "watching\n"
 
 
@@ -83,6 +84,21 @@ def test_a_container_is_in_the_lease_and_is_stopped_with_it_for_good(bench, engi
     wait_until(lambda: not bench.run(f"{engine} ps -qf name=job").stdout, "the engine to notice")
     assert bench.run(f"{engine} logs job; {engine} rm job >/dev/null").stdout.splitlines() == [OPENS, EPERM, "saved"]
     wait_until(lambda: not bench.run("systemctl list-units -q 'benchlease-lease*'").stdout, "the slice to go")
+
+
+def test_a_rootless_container_stays_in_the_lease(bench):
+    bench.run("docker save lab/busybox | podman load", "bob")
+    script = f"{open_command('/dev/a')}; {open_command('/dev/b')}; trap 'echo saved; exit' TERM; sleep 3601 & wait"
+    options = f"-d --name job --network none --device {BOARD}:/dev/a --device {OTHER_BOARD}:/dev/b"
+    until_it_runs = "timeout 30 sh -c \"until pgrep -fx 'sleep 3601'; do sleep 0.05; done\""
+    bench.run(
+        f"{RUN} sh", "bob", stdin=f"podman run {options} lab/busybox sh -c {shlex.quote(script)} && {until_it_runs}"
+    )
+    assert bench.run("podman logs job; podman rm -f job >/dev/null", "bob").stdout.splitlines() == [
+        OPENS,
+        EPERM,
+        "saved",
+    ]
 
 
 def test_compose_and_sdks_name_the_parent_themselves(bench):

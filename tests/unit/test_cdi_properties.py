@@ -57,7 +57,7 @@ values = st.recursive(
 
 def spec(path="/x"):
     edits = {
-        "deviceNodes": [{"path": path, "hostPath": "/dev/null", "major": 1, "permissions": "rw", "type": "c"}],
+        "deviceNodes": [{"path": path, "hostPath": "/dev/null", "major": 1, "permissions": "r", "type": "c"}],
         "mounts": [{"containerPath": path, "hostPath": "/h", "options": ["ro"]}],
         "hooks": [{"hookName": "prestart", "path": "/h", "env": ["A=1"]}],
         "netDevices": [{"hostInterfaceName": "a", "name": "b"}],
@@ -136,8 +136,8 @@ def test_exactly_what_the_spec_names_is_granted_even_for_a_known_vendor(tmp_path
     assert [entry["path"] for entry in result["device_nodes"] + result["mounts"]] == [path, path]
 
 
-def test_the_source_names_no_gpu_node_or_library():
-    for file in (CHECKOUT / "plugins/module_utils").rglob("*.py"):
+def test_only_one_file_names_a_gpus_node_or_library():
+    for file in (x for x in (CHECKOUT / "plugins/module_utils").rglob("*.py") if x.name != "vendors.py"):
         assert not re.search(r"/dev/(nv|dri|dxg|kfd|accel)|lib(cuda|nv|dxcore)|/usr/lib/wsl", file.read_text()), file
 
 

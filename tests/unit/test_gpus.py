@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from lab import gpu_hosts
-from plugins.module_utils._benchlease.client.containers import with_options
+from plugins.module_utils._benchlease.client.containers import end_of_verb
 from plugins.module_utils._benchlease.hardware import engine_settings
 from plugins.module_utils._benchlease.hardware import gpus as specs
 from plugins.module_utils._benchlease.install import suggestions
@@ -118,4 +118,4 @@ def test_the_engines_own_directories_come_after_the_default_ones(tmp_path, monke
     ],
 )
 def test_the_shim_puts_its_option_only_after_the_verb_that_makes_a_container(line):
-    assert with_options(line.replace("^", "").split(), ["^"]) == line.split()
+    assert end_of_verb(line.replace("^", "").split()) == (line.split().index("^") if "^" in line else 0)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...cdi import names, paths
 from ...cdi.policy import Policy
+from ...config import vendors
 from ...errors import BenchleaseError
-from .. import hosts, launch, vendors
+from .. import hosts, launch
 from ..plan import SEAL_VARIABLE, VERSION
 from ..record import SUMMARY_LABEL
 from . import leases, options
