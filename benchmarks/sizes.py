@@ -8,12 +8,18 @@ from lab import Bench
 from lab.host import wait_until
 
 TARGETS, PROCESSES, HISTORY, MOUNTS = 500, 2000, 100_000, 2000
-FILL_HISTORY = f"""import sqlite3
-rows = [(1.8e9 + n, f"board{{n % 499}}", n, n % 2, f"token{{n}}" if n % 2 else None) for n in range(-{HISTORY}, 0)]
+# Leases of the last days, each of which has waited.
+FILL_HISTORY = f"""import sqlite3, time
+events, now = ("queued", "leased", "released"), time.time()
+rows = [
+    (now + 5 * n - n * n % 4, f"board{{n // 3 % 499}}", n // 3, n % 3 == 2, f"token{{n}}" if n % 3 == 2 else None,
+     events[n % 3], f"user{{n // 3 % 20}}")
+    for n in range(-{HISTORY}, 0)
+]
 with sqlite3.connect("/var/lib/benchlease/ledger.sqlite3") as ledger:
     ledger.executemany(
-        "INSERT INTO history (time, targets, lease, ends, token, event, actor, detail, user, label, purpose) "
-        "VALUES (?, ?, ?, ?, ?, 'leased', 'bob', '', 'bob', 'nightly', 'regression tests')", rows)
+        "INSERT INTO history (time, targets, lease, ends, token, event, user, actor, detail, label, purpose) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, '', '', 'nightly', 'regression tests')", rows)
 """
 
 

@@ -86,8 +86,17 @@ def test_a_container_is_in_the_lease_and_is_stopped_with_it_for_good(bench, engi
     wait_until(lambda: not bench.run("systemctl list-units -q 'benchlease-lease*'").stdout, "the slice to go")
 
 
-def test_a_rootless_container_stays_in_the_lease(bench):
-    bench.run("docker save lab/busybox | podman load", "bob")
+@pytest.fixture
+def whole_proc(bench):
+    """A user may mount a /proc only where one is whole, and the bench's own is partly covered."""
+    bench.run("install -d -m 700 /run/whole /run/whole/proc; mount -t proc proc /run/whole/proc")
+    yield
+    bench.run("umount /run/whole/proc")
+
+
+def test_a_rootless_container_stays_in_the_lease(bench, whole_proc):
+    storage = "mkdir -p .config/containers; cat >.config/containers/storage.conf"  # The bench's disk is an overlay.
+    bench.run(f"{storage}; docker save lab/busybox | podman load", "bob", stdin='[storage]\ndriver = "vfs"\n')
     script = f"{open_command('/dev/a')}; {open_command('/dev/b')}; trap 'echo saved; exit' TERM; sleep 3601 & wait"
     options = f"-d --name job --network none --device {BOARD}:/dev/a --device {OTHER_BOARD}:/dev/b"
     until_it_runs = "timeout 30 sh -c \"until pgrep -fx 'sleep 3601'; do sleep 0.05; done\""

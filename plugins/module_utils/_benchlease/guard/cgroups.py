@@ -16,7 +16,6 @@ from ..rules.lease import Run
 from ..undo import Undo
 
 RUN_NAME = re.compile(r"benchlease-(\d+-[0-9a-f]{8}|lease\d+\.slice)")
-ACTIVE_UNIT = "/run/systemd/units/invocation:{}"
 
 
 def run_without_cgroup(bench: Bench, lease_id: int, runner: str, command: str) -> Run:
@@ -66,7 +65,7 @@ def is_gone(bench: Bench, run: Run) -> bool:
 
 def remove_if_over(run: Run) -> bool:
     """Returns whether a run needs no stopping: its cgroup was empty, or without one, its command has ended."""
-    if run.is_slice and os.path.lexists(ACTIVE_UNIT.format(os.path.basename(run.cgroup))):
+    if run.is_slice and systemd.has_started(run.cgroup):
         return False  # systemd must forget it too.
     if run.cgroup_id:
         return remove_if_empty(run.cgroup)

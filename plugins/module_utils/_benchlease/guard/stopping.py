@@ -16,6 +16,7 @@ from ..kernel import cgroup, procfs
 
 SHELLS = ("sh", "ash", "dash", "bash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "nu")
 MULTIPLEXERS = ("tmux: server", "screen", "SCREEN")
+PODMANS_MONITOR = "conmon"  # It would pass a signal on to a container that has had one, and ends with that container.
 LONGEST_PAUSE = 0.1
 
 
@@ -56,7 +57,7 @@ def terminate(place: str, spared: Collection[str]) -> list[Member]:
     # Parents first, or a script could take its child's end for the cue to start the next.
     members = sorted(_members(place), key=lambda member: int(member.process.partition("@")[2]))
     for member in members:
-        if not member.is_shell and member.process not in spared:
+        if not (member.is_shell or member.name == PODMANS_MONITOR or member.process in spared):
             _signal(member.process, signal.SIGTERM)
     return members
 

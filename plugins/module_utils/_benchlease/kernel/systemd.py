@@ -25,6 +25,14 @@ def directories(units: list[str]) -> list[str]:
     return list(filter(os.path.isdir, found))
 
 
+def has_started(directory: str) -> bool:
+    """Whether a cgroup is that of a unit which systemd has started, by the mark that it leaves there."""
+    try:
+        return bool(os.getxattr(directory, "trusted.invocation_id"))
+    except OSError:
+        return False
+
+
 def systemctl(*words: str) -> str:
     """What it prints within two seconds, whether or not it fails."""
     command = ["/usr/bin/timeout", "2", "systemctl", *words]
