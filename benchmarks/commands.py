@@ -116,5 +116,6 @@ def _at_both_sizes(small: Bench, large: Bench) -> Iterator[Comparison]:
             yield Comparison(f"`{verb}`, {LARGE}", idle_large[verb], "the same, small", idle_small[verb], 0.5)
         goal = None if verb in SCANNING else 0.5
         yield Comparison(f"`{verb}`, {crowded}", at_large[verb], "the same, small", at_small[verb], goal)
+    yield Comparison(f"`usage`, {crowded}", at_large["usage"], "`status` there", at_large["status"], 0.5)
     ours = many["ours"] - few["ours"] - (idle_large["conflicts"] - idle_small["conflicts"])
     yield Comparison(f"the search of {sizes.PROCESSES:,} processes", ours, "`fuser`'s", many["fuser"] - few["fuser"], 1)
