@@ -26,7 +26,9 @@ VERBS = {
     "resume": ("benchlease drain kv260", "benchlease resume kv260"),
     "log --by": (":", "benchlease log --by carol"),
     "status --format html": (":", "benchlease status --format html"),
-    **{verb: (":", f"benchlease {verb}") for verb in ("status", "why", "conflicts", "log", "usage", "cables", "doctor")},
+    **{
+        verb: (":", f"benchlease {verb}") for verb in ("status", "why", "conflicts", "log", "usage", "cables", "doctor")
+    },
 }
 SCANNING = ("run -- true", "acquire", "conflicts")
 PEERS = {
