@@ -150,6 +150,7 @@ from ..module_utils._module import finish
 if TYPE_CHECKING:
     # Ansible ships only the files that import statements reach, and these are what gets installed.
     from ..module_utils._benchlease.cli import command  # noqa: F401
+    from ..module_utils._benchlease.client import containers, tmux  # noqa: F401
     from ..module_utils._benchlease.keeper import main as keeper  # noqa: F401
 
 # The elements are raw, so that they get the same checks as in a file for `benchlease confine install`.

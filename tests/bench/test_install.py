@@ -37,7 +37,7 @@ def test_site_checks_converges_and_then_changes_nothing(bare_bench):
     bare = files(bare_bench)
 
     preview = playbooks.play(bare_bench, playbooks.SITE, "--check", "--diff")
-    assert changes(preview) == 2
+    assert changes(preview) == 3
     for line in (
         '+"alice" ALL = (root) NOPASSWD:',
         "+WantedBy=sysinit.target",

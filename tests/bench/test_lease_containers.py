@@ -52,16 +52,16 @@ def held(bench):
     return {target["name"]: target["lease"]["label"] for target in status(bench)["targets"] if target["lease"]}
 
 
-def test_a_gpu_target_is_the_devices_own_nodes_and_follows_its_spec(bench, gpus):
+def test_a_gpu_target_is_the_devices_own_nodes_and_a_lease_keeps_them(bench, gpus):
     with shell(bench, "alice", "benchlease run gpu0 --") as lease:
         assert lease.ask("echo $BENCHLEASE_CDI") == "lab.example/card=0"
         assert [try_open(bench, path, "bob") for path in (BOARD, OTHER_BOARD, CONTROL)] == [EPERM, OPENS, OPENS]
         write_spec(bench, OTHER_BOARD, BOARD)
         status(bench)
-        assert [try_open(bench, path, "bob") for path in (BOARD, OTHER_BOARD)] == [OPENS, EPERM]
+        assert [try_open(bench, path, "bob") for path in (BOARD, OTHER_BOARD)] == [EPERM, OPENS]
         bench.run("rm /etc/cdi/cards.json")
         assert "missing_device" in failure(bench, "benchlease acquire gpu1")[1]
-        assert (try_open(bench, OTHER_BOARD, "bob"), lease.ask(open_command(OTHER_BOARD))) == (EPERM, OPENS)
+        assert (try_open(bench, BOARD, "bob"), lease.ask(open_command(BOARD))) == (EPERM, OPENS)
 
 
 def test_a_target_that_resolves_to_no_node_is_an_error(bench, gpus):

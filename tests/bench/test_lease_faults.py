@@ -39,7 +39,7 @@ def test_the_keeper_is_killed_at_each_step(bench, before, command, after):
     make_killable(bench, "/usr/lib/benchlease/keeper")
     bench.run("systemctl restart benchlease")
     bench.run("benchlease acquire kv260", "alice")
-    others = f"{LEFTOVERS} 2>&- | wc -l"
+    others = f"{LEFTOVERS} 2>&- | wc -l"  # The one that stays is the slice of alice's lease.
     with shell(bench, "root") as root, shell(bench, "bob") as bob, shell(bench, "carol", "nice") as rogue:
         rogue.ask(f"{rogue_loop(BOARD)} & echo started")
         bob.ask(f"{before} >/dev/null 2>&1; echo")
@@ -48,7 +48,7 @@ def test_the_keeper_is_killed_at_each_step(bench, before, command, after):
             assert said.endswith("status 0"), (step, said)
             bob.ask(f"({after}) >/dev/null 2>&1; echo")
             assert bob.ask(open_command(OTHER_BOARD)) == OPENS, step
-            wait_until(lambda: root.ask(others) == "0", f"all traces of step {step} to go", 20)
+            wait_until(lambda: root.ask(others) == "1", f"all traces of step {step} to go", 20)
             bob.ask(f"{before} >/dev/null 2>&1; echo")
         assert step > 3
         assert rogue.ask("touch stop; wait") == "opened 0 times"

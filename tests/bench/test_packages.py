@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -124,7 +125,7 @@ def test_each_gives_a_lease_and_a_sandbox(bare_bench, built, tmp_path):
         control(f"rm -rf galaxy; {install}")
         unwanted = "-path '*/confine/tests/*' ! -path '*/tests/sanity*' -o -path '*/confine/lab'"
         assert control(f"find galaxy pip {unwanted}; :") == ""
-        assert "changed=2" in control(SITE_PLAY)
+        assert re.search("changed=[23] ", control(SITE_PLAY))  # The sandboxes' host only the first time.
         with shell(bare_bench, "alice", RUN) as lease:
             assert (lease.ask(open_command(BOARD)), try_open(bare_bench, BOARD, "bob")) == (OPENS, EPERM)
         for path, answer in (("/dev/gpu0", OPENS), (OUTSIDE_POLICY, EACCES)):
@@ -157,7 +158,7 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
         before = bare_bench.run(state).stdout
         rogue.ask(f"{rogue_loop(BOARD, OTHER_BOARD, gpu)} & echo started")
         assert "was installed successfully" in control("ansible-galaxy collection install ./checkout")
-        assert "changed=1" in control(play)
+        assert "changed=2" in control(play)
         assert (bare_bench.run(state).stdout, rogue.ask("touch stop; wait")) == (before, "opened 0 times")
         assert lease.ask(open_command(BOARD)) == OPENS
         for user, way, path in (

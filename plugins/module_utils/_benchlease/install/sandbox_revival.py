@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shutil
 
@@ -50,8 +51,11 @@ def install(check_mode: bool) -> bool:
     differing = [entry for entry in wanted if files.present(entry.path) != entry.wanted()]
     if differing and not check_mode:
         files.require_root("installing the service that restarts sandboxes")
-        for entry in differing:
-            entry.write()
+        files.Directory(LIBRARY, 0o755).write()
+        with open(os.open(f"{LIBRARY}/install.lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Another playbook may be at it too.
+            for entry in differing:
+                entry.write()
         files.run("systemctl", "daemon-reload")
     return bool(differing)
 

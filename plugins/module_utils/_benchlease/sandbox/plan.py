@@ -36,8 +36,9 @@ if TYPE_CHECKING:
         error_prefix: str  # A refusal goes to standard output after this, as JSON.
 
 
-# Of all that is here. A task replaces a sandbox whose supervisor has another.
-VERSION = 3
+# Of what a task and a running supervisor tell each other. A task replaces a sandbox whose supervisor has another, which
+# ends its workload, so a field that is only added leaves this as it is.
+VERSION = 2
 PLAN = f"{SUPERVISOR}/plan.json"
 CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
 VERDICT = f"{SUPERVISOR}/verdict.json"

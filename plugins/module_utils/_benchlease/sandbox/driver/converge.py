@@ -107,8 +107,8 @@ class Driver:
         current, verdict = self._reuse(old, request, running) if old and not reasons else self._make(request, running)
         if verdict:
             result["rules"] = rules.as_reported(verdict["rules"])
-            result.update({field: verdict[field] for field in REPORTED})
-            self._warnings += verdict["warnings"]
+            result.update({field: verdict.get(field) for field in REPORTED})
+            self._warnings += verdict.get("warnings", [])
         if current.restarts_with_devices:
             self._warnings += revival.warnings_for(options["docker_host"])
         if options["state"] == "started" and not options["detach"]:

@@ -57,6 +57,7 @@ class Request:
         self._fields.update(cdi_devices=self.devices, spec_dirs=self.spec_dirs or None)
         for option, (vendor, _) in vendors.COMPAT.items():
             self._fields[option] = {"auto": vendor in vendors.of(self.devices), "on": True, "off": False}[given[option]]
+        self._fields["rocm_compat"] = self._fields["rocm_compat"] or None  # As in a sandbox that has no such field.
         self._fields["leased"] = held and {key: held[key] for key in ("targets", "cdi")}
         if held and "slice" in held:
             self._cgroup_parent = {"systemd": held["slice"], "cgroupfs": held["cgroup"]}
