@@ -48,7 +48,7 @@ def test_site_checks_converges_and_then_changes_nothing(bare_bench):
     assert files(bare_bench) == bare
     assert bare_bench.run("docker ps -aq; docker volume ls -q").stdout == ""
 
-    assert changes(playbooks.play(bare_bench)) == 2
+    assert changes(playbooks.play(bare_bench)) == 3
     assert (
         bare_bench.run("systemctl is-active benchlease; docker ps --format '{{.Names}}'").stdout == "active\ntrainer\n"
     )
