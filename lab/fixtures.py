@@ -20,13 +20,14 @@ def bare_bench() -> Iterator[Bench]:
 
 
 @pytest.fixture(scope="module")
-def bench() -> Iterator[Bench]:
+def bench(request: pytest.FixtureRequest) -> Iterator[Bench]:
     """A bench with the leases and the sandbox of site-vars.yml, shared by one file's tests."""
     with new_bench(f"site-{os.getpid()}") as bench:
-        bench.run("lab-import-busybox")
         releases.install(bench)
-        if "code" in (result := modules.run(bench, "docker_gpu_sandbox", releases.SITE["benchlease_sandboxes"][0])):
-            raise LabError(result["msg"])
+        if not request.node.get_closest_marker("no_containers"):
+            bench.run("lab-import-busybox")
+            if "code" in (result := modules.run(bench, "docker_gpu_sandbox", releases.SITE["benchlease_sandboxes"][0])):
+                raise LabError(result["msg"])
         yield bench
 
 

@@ -9,7 +9,7 @@ from lab.host import wait_until
 from lab.probes import EPERM, OPENS, shell, try_open
 from tests.leases import BOARD, RUN, failure, lease_of, status, wait_until_free, waiter
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 # It keeps the board open, and ignores all but SIGKILL.
 DAEMON = f"setsid sh -c 'trap : HUP TERM; while :; do sleep 1; done' <{BOARD} >/dev/null 2>&1 & echo $!"

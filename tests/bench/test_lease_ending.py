@@ -13,7 +13,7 @@ from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, try_open
 from tests.leases import BOARD, KEEPER, OTHER_BOARD, RUN, configured, failure, lease_of, waiter
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 # It needs the board to save its work, as a flash write does.
 SAVER = f"trap 'sleep 0.3; {{ : <{BOARD}; }} && echo saved >>work; exit 3' TERM; echo running; sleep 1h & wait"

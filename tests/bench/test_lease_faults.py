@@ -125,7 +125,7 @@ def test_the_keeper_goes_on_with_a_new_ledger(bench):
 def test_a_full_guard_refuses_the_new_lease_and_keeps_the_old(bench):
     # As it takes 16,384 nodes to fill the real ones.
     bench.run("sed -i 's/16384/2/' /usr/lib/benchlease/*/_benchlease/guard/program.py; rm /sys/fs/bpf/benchlease")
-    bench.run("systemctl restart benchlease")
+    bench.run("rm /run/docker.sock /run/podman/podman.sock; systemctl restart benchlease")  # So leases get no slice.
     bench.run("benchlease acquire arty --token-file t", "bob")
     with shell(bench, "alice", RUN) as lease:
         said = failure(bench, "benchlease run --token-file t -- true", "bob")[1]

@@ -9,7 +9,7 @@ from lab import playbooks
 from lab.probes import EPERM, shell, try_open
 from tests.leases import BOARD, ask, codes, failure, lease_of, line, waiter
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 HELPER = "sudo -n /usr/lib/benchlease/helper"
 TOKEN = "0" * 32

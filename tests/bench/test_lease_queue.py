@@ -8,7 +8,7 @@ from lab import playbooks
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status, waiter
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 POOL = {"kv260": {"devices": [BOARD], "tags": "Pool"}, "arty": {"devices": [OTHER_BOARD], "tags": "pool"}}
 POOL["unplugged"] = {"devices": ["/dev/none"], "tags": "pool"}

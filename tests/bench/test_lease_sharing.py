@@ -8,7 +8,7 @@ from lab.host import wait_until
 from lab.probes import EPERM, OPENS, open_command, shell, try_open
 from tests.leases import BOARD, OTHER_BOARD, RUN, configured, failure, lease_of, status, waiter
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 JOIN = "benchlease run --join kv260 --"
 

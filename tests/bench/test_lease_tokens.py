@@ -4,7 +4,7 @@ import pytest
 
 from tests.leases import failure, lease_of
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 
 def with_token(bench, token, words):

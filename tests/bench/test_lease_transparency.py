@@ -7,7 +7,7 @@ import pytest
 from lab.probes import shell
 from tests.leases import RUN
 
-pytestmark = pytest.mark.usefixtures("no_lease_is_left")
+pytestmark = [pytest.mark.no_containers, pytest.mark.usefixtures("no_lease_is_left")]
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("no_lease_is_left")
         "cat",
         "sh -c 'exit 7'",
         "sh -c 'kill -TERM $$'",
-        "env -u _ -u PATH -u BENCHLEASE_TARGETS -u BENCHLEASE_CDI",
+        "env -u _ -u PATH -u BENCHLEASE_TARGETS -u BENCHLEASE_CDI -u BENCHLEASE_CGROUP_PARENT",
         "grep -E 'Sig(Blk|Ign)' /proc/self/status",
         "ls /proc/self/fd",
         "nonesuch",

@@ -106,6 +106,9 @@ class Connection:
                     is_queued, losses = True, 0
                     if self.helper:
                         self.helper.wait()  # So that a waiter is one process.
+            except BenchleaseError:  # The helper didn't run. The next request starts another.
+                self.close()
+                raise
             except TimeoutError:
                 self.close()
                 if is_queued:
