@@ -13,7 +13,7 @@ LABGRID = "/opt/labgrid/bin/labgrid"
 CLIENT = f"{LABGRID}-client -p kv260"
 TAKE, GIVE_BACK = "benchlease acquire kv260 --token-file token", "benchlease release --token-file token"
 # The first release's command has no --force.
-FREE = "sh -c 'benchlease release kv260 --force || benchlease release kv260'"
+FREE = "benchlease release kv260 --force || benchlease release kv260"
 # Each with what comes before it.
 VERBS = {
     "run -- true": (FREE, "benchlease run kv260 -- true"),
