@@ -10,13 +10,14 @@ import shutil
 import struct
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 from typing import Any
 
 SOURCE = Path(__file__).resolve().with_name("guard.c")
 GENERATED = SOURCE.parent.parent / "plugins/module_utils/_benchlease/guard/program.py"
 LD_IMM64 = 0x18
-CALL = 0x85
+LINE_LENGTH = 108
 BPF_PSEUDO_MAP_FD = 1
 
 
@@ -56,19 +57,14 @@ def _compile(*flags: str) -> tuple[str, str]:
 
 
 def _instructions(module: Any, function: bytes, map_names: dict[int, str]) -> str:
-    """As one string, which takes no time to import."""
-    code, lines = module.dump_func(function), []
-    for number, text in re.findall(r"^\s*(\d+): \(\w+\) (.*)$", module.disassemble_func(function), re.MULTILINE):
-        offset = int(number) * 8
+    """As one string with long lines, since Ansible parses the file for each task that ships it."""
+    code, words, offset = module.dump_func(function), [], 0
+    while offset < len(code):
         opcode, registers, _, immediate = struct.unpack_from("<BBhi", code, offset)
-        if not opcode:  # The second half of a 64-bit load.
-            continue
-        word = code[offset : offset + (16 if opcode == LD_IMM64 else 8)].hex()
-        comment = f"call helper {immediate}" if opcode == CALL else " ".join(text.split())
-        if opcode == LD_IMM64 and registers >> 4 == BPF_PSEUDO_MAP_FD:
-            word, comment = f"{word[:8]}:{map_names[immediate]}", f"r{registers & 0x0F} = map"
-        lines.append(f'        "{word} "  # {number}: {comment}\n')
-    return "".join(lines)
+        word = code[offset : (offset := offset + (16 if opcode == LD_IMM64 else 8))].hex()
+        is_map = opcode == LD_IMM64 and registers >> 4 == BPF_PSEUDO_MAP_FD
+        words.append(f"{word[:8]}:{map_names[immediate]}" if is_map else word)
+    return "".join(f'        "{line} "\n' for line in textwrap.wrap(" ".join(words), LINE_LENGTH))
 
 
 def _merge_headers(into: Path) -> None:
