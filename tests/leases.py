@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -93,3 +94,17 @@ def waiter(bench, user, words, command="true", program="benchlease"):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def through_ssh(bench, job, name):
+    """Run alice's job over ssh -L. Gives the job's first line, and a remote client's socket to port 3121."""
+    forward = bench.directory / name
+    login = bench.ssh_command(job, "alice", f"-L{forward}:127.0.0.1:3121")
+    with (
+        subprocess.Popen(login, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh,
+        socket.socket(socket.AF_UNIX) as far,
+    ):
+        first_line = ssh.stdout.readline()
+        far.connect(str(forward))
+        yield first_line, far

@@ -1,13 +1,10 @@
 """A lease on a debug server's port."""
 
-import socket
-import subprocess
-
 import pytest
 
 from lab.host import wait_until
 from lab.probes import EPERM, shell
-from tests.leases import BOARD, RUN, configured, failure
+from tests.leases import BOARD, RUN, configured, failure, through_ssh
 
 pytestmark = pytest.mark.usefixtures("no_lease_is_left")
 
@@ -94,14 +91,8 @@ def test_a_stranger_that_listens_already_is_a_conflict(bench, ports):
 
 @pytest.mark.parametrize(("flag", "answer"), [("--admit-login", b"served\n"), ("", b"")])
 def test_a_remote_client_reaches_the_server_through_the_holders_ssh(bench, ports, flag, answer):
-    forward = bench.directory / f"forward{flag}"
     job = f"benchlease run kv260 {flag} -- sh -c '{SERVE} & until ss -Hltn | grep -q :3121; do :; done; echo up; cat'"
-    login = bench.ssh_command(job, "alice", f"-L{forward}:127.0.0.1:3121")
-    with (
-        subprocess.Popen(login, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh,
-        socket.socket(socket.AF_UNIX) as far,
-    ):
-        assert ssh.stdout.readline() == b"up\n"
-        far.connect(str(forward))
+    with through_ssh(bench, job, f"forward{flag}") as (first_line, far):
+        assert first_line == b"up\n"
         assert far.makefile("rb").readline() == answer
         assert attempt(bench, "alice", "connect 3121 127.0.0.1") == [EPERM]

@@ -1,13 +1,11 @@
 """What a lease binds on a debugger's port is its own."""
 
 import json
-import socket
-import subprocess
 
 import pytest
 
 from lab.probes import EPERM, shell
-from tests.leases import BOARD, KEEPER, OTHER_BOARD, RUN, configured
+from tests.leases import BOARD, KEEPER, OTHER_BOARD, RUN, configured, through_ssh
 
 RUN_OTHER = "benchlease run arty --"
 REFUSED, IN_USE = "Connection refused", "Address already in use"
@@ -230,15 +228,9 @@ def test_ports_wins_and_an_empty_list_opts_out(bench, net):
 
 @pytest.mark.parametrize(("flag", "answer"), [("--admit-login", b"served"), ("", b"")])
 def test_a_remote_client_reaches_the_server_through_the_holders_ssh(bench, net, flag, answer):
-    forward = bench.directory / f"private{flag}"
     job = f"benchlease run kv260 {flag} -- sh -c '{command('serve served 3121 127.0.0.1')}; cat'"
-    login = bench.ssh_command(job, "alice", f"-L{forward}:127.0.0.1:3121")
-    with (
-        subprocess.Popen(login, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ssh,
-        socket.socket(socket.AF_UNIX) as far,
-    ):
-        assert ssh.stdout.readline() == b"3121\n"
-        far.connect(str(forward))
+    with through_ssh(bench, job, f"private{flag}") as (first_line, far):
+        assert first_line == b"3121\n"
         assert far.recv(99) == answer
 
 

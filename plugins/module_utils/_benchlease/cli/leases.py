@@ -58,7 +58,7 @@ def _admit(options: Namespace, bench: Bench) -> None:
         raise BenchleaseError("usage", "give one of --container, --unit and --login", "See: benchlease admit --help")
     ((kind, name),) = given.items()
     if kind == "container":
-        from .sandboxes import Engine
+        from ..sandbox.engine import Engine
 
         name = Engine().id_of(name)
     options.targets = options.targets or _enclosing_targets(options)

@@ -7,7 +7,7 @@ import os
 
 from ..errors import BenchleaseError
 from ..sandbox import plan, record, rules
-from ..sandbox.engine import Engine as Engine
+from ..sandbox.engine import Engine
 from . import output
 
 TYPE_CHECKING = False

@@ -306,7 +306,7 @@ class Guard:
 
     def opened_at(self, lease_id: int) -> float:
         """When the lease last opened its hardware, in seconds after boot; 0 if it never has."""
-        found = self._items("opens").get(struct.pack("=Q", lease_id), bytes(8))
+        found = bpf.map_lookup(self._maps["opens"], struct.pack("=Q", lease_id), 8) or bytes(8)
         return float(struct.unpack("=Q", found)[0] / 1e9)
 
     def _items(self, name: str) -> dict[bytes, bytes]:

@@ -69,6 +69,15 @@ def map_delete(map_fd: int, keys: set[bytes]) -> None:
     _bpf(BPF_MAP_DELETE_BATCH, "=16xQ8xII", _buffer(b"".join(keys)), len(keys), map_fd)
 
 
+def map_lookup(map_fd: int, key: bytes, value_size: int) -> bytes | None:
+    value = _buffer(value_size)
+    try:
+        _bpf(BPF_MAP_LOOKUP_ELEM, "=I4xQQ", map_fd, _buffer(key), value)
+    except FileNotFoundError:
+        return None
+    return value.raw
+
+
 def map_items(map_fd: int, key_size: int, value_size: int, most: int) -> dict[bytes, bytes]:
     """`most` bounds the walk, which starts over whenever a program has just evicted the current key."""
     items: dict[bytes, bytes] = {}
