@@ -12,7 +12,6 @@ LIBRARY = "/vendor/lib/liblabgpu.so.1"
 SUPERVISOR = "/run/benchlease/supervisor"
 OUTSIDE_POLICY = "/sys/class/net/lo/address"
 PODMAN = {"docker_host": "unix:///run/podman/podman.sock", "spec_dirs": ["/etc/cdi", "/var/run/cdi"]}
-# Unlike a bare sleep as PID 1, it ends at once when it is stopped.
 IDLE = ["sh", "-c", "trap exit TERM; sleep 3600 & wait"]
 
 

@@ -34,8 +34,17 @@ options:
         type: list
         elements: str
         default: []
+      optional:
+        description: Those paths of C(read_only) and C(read_write) that may be missing.
+        type: list
+        elements: str
+        default: []
+      read_image:
+        description: Whether a sandbox may read and run all of its image's own files, and list every directory.
+        type: bool
+        default: false
       baseline:
-        description: Whether a sandbox also gets the paths that ordinary programs need.
+        description: Whether a sandbox also gets the paths that ordinary programs need, and those that its image names.
         type: bool
         default: true
 """

@@ -91,7 +91,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import POLICY_OPTION, finish
+from ..module_utils._benchlease.cdi.policy import POLICY_OPTION
+from ..module_utils._module import finish
 
 ARGUMENT_SPEC = {
     "cdi_devices": {"type": "list", "elements": "str"},

@@ -9,7 +9,8 @@ short_description: Run a container that Landlock confines to its CDI devices
 version_added: 0.1.0
 description:
   - At every start, a supervisor inside the container reads the CDI specs, sets groups and user, drops all
-    capabilities, applies Landlock, and becomes the workload. If any of that fails, the workload doesn't run.
+    capabilities, applies Landlock, and starts the workload. If any of that fails, the workload doesn't run.
+  - The task fails if the workload crashes within half a second of its start, or is in a restart loop.
   - A change of the options or of the image replaces the container. If the new one fails, the old one stays.
 author: The benchlease.confine maintainers
 extends_documentation_fragment:
@@ -48,7 +49,7 @@ options:
   lease:
     description:
       - Lease targets of this bench for as long as the container runs or restarts, and add their CDI IDs.
-      - It needs the role C(lease_confine), Linux 6.1, and the daemon of the task's own host. It doesn't wait.
+      - It needs the role C(lease_confine), Linux 6.1, and the daemon of the task's own host.
     type: dict
     suboptions:
       targets:
@@ -67,6 +68,13 @@ options:
         description: Tells others what it is for.
         type: str
         default: ""
+      wait:
+        description: Queue for the targets if they are busy, instead of failing.
+        type: bool
+        default: false
+      timeout:
+        description: Queue for at most this long, such as V(30m). It implies C(wait).
+        type: str
   spec_dirs:
     description: With Podman and devices, its C(cdi_spec_dirs), which it doesn't report. Docker reports its own.
     type: list
@@ -105,7 +113,7 @@ options:
     elements: str
     default: []
   working_dir:
-    description: The workload's directory, which the baseline lets it read.
+    description: The workload's directory, which it may read and write, as far as the file modes allow.
     type: str
   mounts:
     description: More mounts, each granted as it is mounted.
@@ -155,13 +163,18 @@ options:
     default: []
     aliases: [ports]
   memory:
-    description: The memory limit, such as V(16G). As with O(cpus) and O(pids_limit), the task fails if it is dropped.
+    description:
+      - The memory limit, such as V(16G). V(0) is no limit.
+      - By default three quarters of the host's memory, or all but 16 GiB if that is more, and no swap.
+      - As with O(cpus) and O(pids_limit), the task fails if the daemon can't enforce a limit that you set.
     type: bytes
   cpus:
     description: How many processors' time it may use, such as V(1.5).
     type: float
   pids_limit:
-    description: How many processes and threads it may have. V(-1) is no limit.
+    description:
+      - How many processes and threads it may have. V(-1) is no limit.
+      - By default 16384, or on a host with less than 8 GiB, 2048 for each GiB.
     type: int
   ulimits:
     description: Resource limits, as C(NAME:SOFT[:HARD]), such as V(memlock:-1).
@@ -177,8 +190,19 @@ options:
     type: bool
     default: false
   shm_size:
-    description: The size of /dev/shm, such as V(2G).
+    description: The size of /dev/shm, such as V(2G). By default half of O(memory). Only what is used counts as memory.
     type: bytes
+  log_size:
+    description:
+      - How much of its output the daemon keeps, if the daemon logs to JSON files. V(0) leaves that to the daemon.
+    type: bytes
+    default: 104857600
+  init:
+    description:
+      - Keep a process as PID 1 that reaps orphans and passes signals on. It is confined as the workload is.
+      - With V(false), the workload is PID 1.
+    type: bool
+    default: true
   read_only:
     description: Mount the root file system read-only.
     type: bool
@@ -219,7 +243,6 @@ EXAMPLES = r"""
     mounts:
       - {type: bind, source: /srv/job, target: /job}
     memory: 32G
-    pids_limit: 4096
   become: true
 
 - name: Run one job on another host's daemon, and wait for it
@@ -243,6 +266,12 @@ leases:
   type: list
   elements: dict
   returned: success
+limits:
+  description:
+    - The limits in force, as C(memory), C(shm_size) and C(log_size) in bytes, C(pids_limit) and C(cpus).
+    - Each is null where there is none, as for a default that the daemon can't enforce.
+  type: dict
+  returned: when O(image) is set, unless O(state=absent) or in check mode
 replaced_because:
   description: The options that differ from the old sandbox's, if it was replaced. A changed variable is C(env.NAME).
   type: list
@@ -276,76 +305,28 @@ landlock_abi:
 status:
   description: The workload's exit status.
   type: int
-  returned: when O(detach=false)
+  returned: when O(detach=false), or the workload has crashed
 output:
   description: The last megabyte of what the workload printed.
   type: str
-  returned: when O(detach=false)
+  returned: with RV(status)
 truncated:
   description: Whether it printed more than RV(output) has.
   type: bool
-  returned: when O(detach=false)
+  returned: with RV(status)
 """
 
 from typing import TYPE_CHECKING, Any
 
+from ..module_utils._benchlease.sandbox.task_options import OPTIONS
 from ..module_utils._docker_module import CONNECTION_OPTIONS, DockerModule
-from ..module_utils._module import POLICY_OPTION, finish
+from ..module_utils._module import finish
 
 if TYPE_CHECKING:
     # Ansible ships only the files that import statements reach, and these are what runs in the container.
     from ..module_utils._benchlease.sandbox.supervisor import start, visit  # noqa: F401
 
-MOUNT_OPTIONS = {
-    "type": {"type": "str", "choices": ["bind", "volume", "tmpfs"], "default": "volume"},
-    "source": {"type": "str"},
-    "target": {"type": "str", "required": True},
-    "read_only": {"type": "bool", "default": False},
-    "tmpfs_size": {"type": "bytes"},
-    "tmpfs_mode": {"type": "raw"},
-}
-LEASE_OPTIONS = {
-    "targets": {"type": "list", "elements": "str", "default": []},
-    "tag": {"type": "str"},
-    "count": {"type": "int", "default": 1},
-    "purpose": {"type": "str", "default": ""},
-}
-ARGUMENT_SPEC = {
-    "name": {"type": "str", "required": True},
-    "image": {"type": "str"},
-    "state": {"type": "str", "choices": ["started", "stopped", "present", "absent"], "default": "started"},
-    "cdi_devices": {"type": "list", "elements": "str", "default": []},
-    "policy": POLICY_OPTION,
-    "lease": {"type": "dict", "options": LEASE_OPTIONS},
-    "spec_dirs": {"type": "list", "elements": "str"},
-    "cuda_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
-    "rocm_compat": {"type": "str", "choices": ["auto", "on", "off"], "default": "auto"},
-    "command": {"type": "raw"},
-    "entrypoint": {"type": "list", "elements": "str"},
-    "env": {"type": "dict", "default": {}},
-    "user": {"type": "str"},
-    "groups": {"type": "list", "elements": "str", "default": []},
-    "working_dir": {"type": "str"},
-    "mounts": {"type": "list", "elements": "dict", "default": [], "options": MOUNT_OPTIONS},
-    "tmpfs": {"type": "list", "elements": "str", "default": []},
-    "labels": {"type": "dict", "default": {}},
-    "network_mode": {"type": "str", "default": "none"},
-    "published_ports": {"type": "list", "elements": "raw", "default": [], "aliases": ["ports"]},
-    "memory": {"type": "bytes"},
-    "cpus": {"type": "float"},
-    "pids_limit": {"type": "int"},
-    "ulimits": {"type": "list", "elements": "str", "default": []},
-    "interactive": {"type": "bool", "default": False},
-    "tty": {"type": "bool", "default": False},
-    "shm_size": {"type": "bytes"},
-    "read_only": {"type": "bool", "default": False},
-    "restart_policy": {"type": "str", "choices": ["no", "on-failure", "always", "unless-stopped"], "default": "no"},
-    "pull": {"type": "raw", "choices": ["missing", "always", "never", True, False], "default": "missing"},
-    "recreate": {"type": "bool", "default": False},
-    "detach": {"type": "bool", "default": True},
-    "cleanup": {"type": "bool", "default": False},
-    **CONNECTION_OPTIONS,
-}
+ARGUMENT_SPEC = {**OPTIONS, **CONNECTION_OPTIONS}
 
 
 def _converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:

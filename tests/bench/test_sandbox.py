@@ -134,12 +134,12 @@ def test_without_devices_there_is_landlock_and_no_cdi(bare_bench):
     assert [mount["Type"] for mount in result["container"]["Mounts"]] == ["volume", "volume"]
     assert not result["container"]["HostConfig"]["DeviceRequests"]
     files = bare_bench.run(f"docker cp box:{SUPERVISOR}/. - | tar -t").stdout.split()
-    assert files == ["./", "./plan.json", "./verdict.json"]
+    assert files == ["./", "./image-rules.json", "./plan.json", "./verdict.json"]
 
 
 def test_signals_stdin_status_and_entrypoint_are_as_without_the_supervisor(bench):
     # The shell reads its own status: it blocks every signal while it forks, which a child could see.
-    script = """read line; echo "$$ $line $*"
+    script = """read line; echo "$line $*"
         while read name mask; do case $name in Sig[BI]*) echo $name $mask; esac; done </proc/$$/status
         trap 'echo USR1' USR1; trap 'exit 7' QUIT; echo ready; while :; do sleep 0.1; done"""
     instructions = f"ENTRYPOINT {json.dumps(['sh', '-c', script, 'sh'])}", 'CMD ["a", "b"]', "STOPSIGNAL QUIT"
@@ -154,12 +154,30 @@ def test_signals_stdin_status_and_entrypoint_are_as_without_the_supervisor(bench
         return bench.run(f"docker logs {name}; docker wait {name}; docker rm -v {name} >/dev/null").stdout.splitlines()
 
     ours = behaviour("box")
-    assert (ours[:2], ours[-2:]) == (["1 typed a b", "SigBlk: 0000000000000000"], ["USR1", "7"])
+    assert (ours[:2], ours[-2:]) == (["typed a b", "SigBlk: 0000000000000000"], ["USR1", "7"])
     assert ours == behaviour("plain")
 
 
+def test_an_init_reaps_orphans_and_passes_sigterm_on(bench):
+    orphan = "(sleep 0 & echo $! >/dev/shm/pid); while [ -e /proc/$(cat /dev/shm/pid) ]; do sleep 0.01; done"
+    sandbox(bench, command=["sh", "-c", f"{orphan}; echo reaped; exec sleep 1h"])
+    wait_until(lambda: bench.run("docker logs box").stdout == "reaped\n", "the orphan to be reaped")
+    assert bench.run("docker stop -t 600 box >/dev/null; docker wait box").stdout == "143\n"
+    assert lines(run(bench, "echo $$", init=False)) == ["1"]
+
+
+def test_a_uid_without_an_account_has_a_name(bench, debian):
+    script = "import getpass, os; print(getpass.getuser(), os.environ['USER'], os.environ['LOGNAME'])"
+    assert lines(run(bench, image=debian, command=["python3", "-c", script], user="4711")) == [
+        "uid4711 uid4711 uid4711"
+    ]
+
+
 def test_a_terminal(bench):
-    assert lines(run(bench, "tty; echo reopened >/dev/stdout; stty -echo", tty=True)) == ["/dev/pts/0", "reopened"]
+    assert lines(run(bench, "tty; echo reopened >/dev/stdout; stty -echo </dev/tty", tty=True)) == [
+        "/dev/pts/0",
+        "reopened",
+    ]
 
 
 def test_it_has_no_network_until_a_port_is_published(bench):

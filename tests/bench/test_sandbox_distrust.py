@@ -5,7 +5,18 @@ import json
 import pytest
 
 from lab.probes import EACCES, OPENS, open_command
-from tests.sandboxes import IDLE, OUTSIDE_POLICY, SUPERVISOR, add_spec, execute, image, lines, run, sandbox
+from tests.sandboxes import (
+    IDLE,
+    OUTSIDE_POLICY,
+    SUPERVISOR,
+    add_spec,
+    execute,
+    image,
+    lines,
+    run,
+    sandbox,
+    write_command,
+)
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("nothing_is_left")]
 
@@ -173,3 +184,91 @@ def test_without_landlock_the_workload_never_runs(bare_bench):
     assert sandbox(bare_bench, **options)["code"] == "cdi_unsupported"
     assert sandbox(bare_bench, cdi_devices=[], **options)["code"] == "landlock_unavailable"
     assert bare_bench.run("ls /srv/out; docker ps -aq").stdout == ""
+
+
+def of_the_image(result):
+    return {rule["path"]: rule["access"] for rule in result["rules"] if rule["origin"] == "image"}
+
+
+def test_nothing_that_an_image_names_reaches_the_supervisor_the_kernel_or_a_hooks_mount(bench):
+    mount_secret = "mount --bind /srv/secret host/secret"
+    hook = {"hookName": "createContainer", "path": "/bin/sh", "args": ["sh", "-c", mount_secret]}
+    bench.run("mkdir -p /srv/secret; touch /srv/secret/key")
+    forbidden = [SUPERVISOR, "/run", "/run/benchlease", "/", "/sys", "/sys/class", "/dev", "/proc/self/root", "/host"]
+    links = [f"/link{number}" for number in range(len(forbidden))]
+    script = [
+        *(f"ln -s {path} {link}" for path, link in zip(forbidden, links, strict=True)),
+        "mkdir -p /host/secret /run /v/bin; mknod -m 777 /node c 1 5; mkfifo -m 777 /fifo.sh",
+        f"ln -s /sys/class/net /docker-entrypoint.d; ln -s /sys /run/scratch; ln -s {OUTSIDE_POLICY} /handler.py",
+        "echo 'home = /sys/class' >/v/pyvenv.cfg; echo app:x:0:0::/sys/class:/bin/sh >/etc/passwd",
+        f"printf '#!/bin/sh\\n# /handler.py /fifo.sh {SUPERVISOR}/loader.sh\\nsh -c \"$1\"' >/go.sh; chmod +x /go.sh",
+    ]
+    named = ":".join([*forbidden, *links, "/node", "/host/secret", "/v/bin", "/../sys/class", "/proc/self/exe"])
+    instructions = f"ENV PATH=/bin:{named} PYTHONPATH={named}", "WORKDIR /link5", 'ENTRYPOINT ["/go.sh"]'
+    denied = [OUTSIDE_POLICY, f"{SUPERVISOR}/plan.json", "/node", "/host/secret/key"]
+    options = {"image": image(bench, "\n".join(script), *instructions), "cdi_devices": add_spec(bench, hooks=[hook])}
+    options |= {"command": ["\n".join(map(open_command, denied)), *denied, *links], "user": "root"}
+    for policy in ({}, {"read_image": True}):
+        result = run(bench, **options, policy=policy)
+        assert (lines(result), of_the_image(result)) == ([EACCES] * 4, {"/go.sh": "ro", "/v": "ro"})
+
+
+def test_an_images_writable_places_yield_to_what_is_read_only(bench):
+    bench.run("mkdir -p /srv/vendor/sub; chmod 777 /srv/vendor/sub; install -m 666 /dev/null /srv/state")
+    mounts = [
+        {"hostPath": "/srv/vendor", "containerPath": "/vendor", "options": ["bind"]},
+        {"hostPath": "/srv/state", "containerPath": "/one/state", "options": ["bind"]},
+    ]
+    script = "mkdir -m 777 /one /two /two/config /three /four /four/home; chown 7 /four/home"
+    script += "; echo app:x:7:7::/four/home:/bin/sh >/etc/passwd"
+    changed = image(bench, script, "WORKDIR /vendor/sub", "VOLUME /one /two /three", "USER app")
+    written = ("/vendor/sub/f", "/one/state", "/two/config/f", "/four/home/f", "/three/f")
+    options = {"cdi_devices": add_spec(bench, mounts=mounts), "policy": {"read_only": ["/two/config", "/four"]}}
+    result = run(bench, *map(write_command, written), image=changed, **options)
+    assert lines(result) == ["refused"] * 4 + ["writes"]
+    assert [path for path, access in of_the_image(result).items() if access == "rw"] == ["/three"]
+    assert "/one (image) is read-only in this sandbox, since /one/state" in str(result["warnings"])
+
+
+def test_a_workload_cannot_name_more_for_its_next_start(bench):
+    script = "mkdir -m 777 /app /app/bin /app/out /secret; echo x >/secret/f; ln -s /app/out /app/result"
+    changed = image(bench, script, "WORKDIR /app", "ENV PATH=/bin:/app/bin:/app/later")
+    sandbox(bench, image=changed, command=IDLE)
+    lines(execute(bench, "rmdir bin; ln -s /secret bin; ln -s /secret later"))
+    bench.run("docker restart box")
+    assert lines(execute(bench, open_command("/secret/f"))) == [EACCES]
+
+    options = {"image": changed, "command": IDLE, "policy": {"read_write": ["/app/out"]}}
+    sandbox(bench, **options)
+    lines(execute(bench, "rmdir out; ln -s /secret out"))
+    assert bench.run("docker restart box >/dev/null; docker wait box").stdout == "125\n"
+    assert sandbox(bench, **options)["code"] == "unsafe_path"
+    sandbox(bench, state="absent")
+
+
+def test_an_image_cannot_bring_a_node_of_a_device_that_is_passed_but_not_selected(bench):
+    hook = {"hookName": "createContainer", "path": "/bin/sh", "args": ["sh", "-c", "mknod -m 666 dev/other c 240 7"]}
+    devices = add_spec(bench, hooks=[hook])
+    changed = image(bench, "mkdir -p /app/deep; mknod -m 666 /app/deep/node c 240 7", "WORKDIR /app")
+    refusal = run(bench, "true", image=changed, cdi_devices=devices)
+    assert (refusal["code"], "/app/deep/node" in refusal["msg"]) == ("unsafe_path", True)
+    assert lines(run(bench, "echo ran", cdi_devices=devices)) == ["ran"]
+
+
+def test_a_hook_that_would_run_the_images_program_never_does(bench):
+    bench.run("rm -rf /srv/out; mkdir -m 777 /srv/out")
+    hook = {"hookName": "startContainer", "path": "/bin/touch", "args": ["touch", "/out/ran"]}
+    devices, mounts = add_spec(bench, hooks=[hook]), [{"type": "bind", "source": "/srv/out", "target": "/out"}]
+    assert run(bench, "true", cdi_devices=devices, mounts=mounts)["code"] == "unsafe_hook"
+    assert lines(run(bench, "ls /out", mounts=mounts)) == [], "and a device of another spec isn't refused"
+
+
+def test_the_init_is_confined_and_keeps_its_secrets_even_from_root(bench):
+    closed = ("/proc/1/environ", "/proc/1/maps", "/proc/1/mem", "/proc/1/exe")
+    script = [
+        "tr -d '\\0' </proc/1/cmdline; echo; grep -E '^(Cap|NoNewPrivs)' /proc/1/status | cut -f2 | sort -u",
+        *(f"head -c1 {path} >/dev/null 2>&1 && echo reads || echo refused" for path in closed),
+        "kill -0 1 && echo in one domain",
+    ]
+    said = ["benchlease-init", "0" * 16, "1", *["refused"] * 4, "in one domain"]
+    assert lines(run(bench, *script, user="root")) == said

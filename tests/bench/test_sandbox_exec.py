@@ -89,7 +89,11 @@ def test_the_module_tells_a_refusal_from_a_failure_and_bounds_the_output(bench, 
     ("path", "said", "status"),
     [
         ("/dev/gpu0", "may be read and written by the rule on /dev/gpu0 (cdi:/etc/cdi/lab.yaml)", 0),
-        ("file", "/app/file may be read by the rule on /app (baseline)\nbut uid 65534 can't reach it: No such", 0),
+        (
+            "file",
+            "/app/file may be read and written by the rule on /app (image)\nbut uid 65534 can't reach it: No such",
+            0,
+        ),
         ("/etc/shadow", "but its mode 0600 and owner 0:0 don't let uid 65534 read or write it", 0),
         ("/etc/link", "no rule allows /etc/link, which leads to /data;", 1),
         (OUTSIDE_POLICY, "no rule allows", 1),
@@ -99,6 +103,16 @@ def test_the_module_tells_a_refusal_from_a_failure_and_bounds_the_output(bench, 
 def test_why(bench, workload, path, said, status):
     done = command(bench, f"why box {shlex.quote(path)}")
     assert (said in done.stdout, done.returncode) == (True, status), done
+
+
+def test_a_name_is_never_the_start_of_an_id(bench, workload):
+    start = bench.run("docker inspect -f '{{.Id}}' box").stdout[:6]
+    for words in (f"exec {start} -- true", f"why {start} /", f"logs {start}", f"rm {start}"):
+        assert "[missing_sandbox]" in command(bench, words).stderr
+
+
+def test_why_says_so_where_it_has_no_audit_log(bench, workload):
+    assert "[no_audit_log]" in command(bench, "why box").stderr
 
 
 def test_a_stopped_sandbox_has_answers_but_runs_nothing(bench, workload):

@@ -1,7 +1,9 @@
 """Making, keeping, replacing and removing a sandbox, also when a step fails."""
 
+import hashlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -212,10 +214,44 @@ def test_what_a_killed_replacement_left_is_cleared(bench):
 
 def test_the_daemon_restarts_it_confined(bench):
     script = f"{open_command(OUTSIDE_POLICY)}; {open_command('/dev/gpu0')}; exit 1"
-    sandbox(bench, command=["sh", "-c", script], restart_policy="on-failure", read_only=True, tmpfs=["/run"])
+    options = {"command": ["sh", "-c", script], "restart_policy": "on-failure", "read_only": True, "tmpfs": ["/run"]}
+    for _ in range(2):
+        result = sandbox(bench, **options)
+        assert (result["code"], "restart loop" in result["msg"], result["status"]) == ("workload_failed", True, 1)
     wait_until(lambda: len(bench.run("docker logs box").stdout.splitlines()) >= 6, "three starts")
     assert bench.run("docker logs box").stdout.splitlines()[:6] == [EACCES, OPENS] * 3
     sandbox(bench, state="absent")
+
+
+def test_a_crash_fails_the_task_and_an_older_sandbox_stays(bench):
+    crash = {"command": "sh -c 'echo bad flag; exit 3'"}
+    for _ in range(2):
+        result = sandbox(bench, **crash)
+        assert (result["code"], result["status"], result["output"]) == ("workload_failed", 3, "bad flag\n"), result
+    assert "code" not in sandbox(bench, command="true")
+    old = sandbox(bench, command=IDLE)["container"]["Id"]
+    assert (sandbox(bench, **crash)["status"], bench.run(STATE).stdout.split()) == (3, [old, "true"])
+    sandbox(bench, state="absent")
+
+
+def test_tasks_on_one_name_take_turns(bench):
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda n: sandbox(bench, command=IDLE, env={"N": str(n)}), range(3)))
+        assert [result.get("msg") for result in results] == [None] * 3
+        assert len(bench.run("docker ps -aqf name=box").stdout.split()) == 1
+        jobs = pool.map(lambda n: run(bench, f"sleep 0.5; echo {n}"), range(2))
+        assert list(map(lines, jobs)) == [["0"], ["1"]]
+
+
+def test_a_lock_holds_for_a_task_that_runs_and_not_for_one_that_is_gone(bench):
+    volume = f"benchlease-lock-{hashlib.sha256(b'the sandbox box').hexdigest()[:16]}"
+    lock = f"docker volume create {volume} --label benchlease.confine.holder="
+    bench.run(f'{lock}"laptop boot pids 7@7 $(date +%s)"')
+    refusal = sandbox(bench, state="absent", timeout=1)
+    assert (refusal["code"], "on laptop" in refusal["msg"]) == ("busy", True)
+    here = "$(uname -n) $(cat /proc/sys/kernel/random/boot_id) $(readlink /proc/self/ns/pid)"
+    bench.run(f'docker volume rm {volume}; {lock}"{here} 1@0 $(date +%s)"')
+    assert "code" not in sandbox(bench, state="absent")
 
 
 def test_unused_runtimes_are_pruned_and_others_volumes_are_not(bare_bench):

@@ -1,13 +1,15 @@
 """Limits on memory, processors and processes: enforced, or refused."""
 
+import pytest
+
 from lab.probes import EACCES, OPENS, open_command
-from tests.sandboxes import OUTSIDE_POLICY, lines, run
+from tests.sandboxes import OUTSIDE_POLICY, lines, run, sandbox
 
 LIMITS = {"memory": "64M", "cpus": 0.5, "pids_limit": 16}
 
 
 def test_they_reach_the_kernel(qemu_bench):
-    qemu_bench.run("lab-import-busybox")
+    qemu_bench.run("docker inspect lab/busybox || lab-import-busybox")
     script = [
         *map(open_command, ("/dev/gpu0", OUTSIDE_POLICY)),
         "cat /sys/bus/pci/devices/*00.0/class",
@@ -20,6 +22,19 @@ def test_they_reach_the_kernel(qemu_bench):
     assert 8 < int(started) < 16
 
 
+def test_by_default_a_fork_bomb_and_a_memory_hog_leave_the_bench_usable(qemu_bench):
+    qemu_bench.run("docker inspect lab/busybox || lab-import-busybox")
+    hog = "dd if=/dev/zero of=/dev/null bs=900M count=1 2>/dev/null; echo $?"
+    bomb = "bomb() { while :; do (bomb &) 2>/dev/null; done; }; bomb"
+    limits = sandbox(qemu_bench, command=["sh", "-c", f"{hog}; {bomb}"], cdi_devices=[])["limits"]
+    total = int(qemu_bench.run("docker info -f '{{.MemTotal}}'").stdout)
+    assert (limits["memory"], limits["pids_limit"]) == (total - total // 4, total >> 19)
+    scope = qemu_bench.run("echo /sys/fs/cgroup/system.slice/docker-*.scope").stdout.strip()
+    qemu_bench.run(f"timeout 300 sh -c 'while grep -qx \"max 0\" {scope}/pids.events; do sleep 1; done'")
+    assert qemu_bench.run("benchlease run kv260 -- echo usable", "alice").stdout == "usable\n"
+    assert qemu_bench.run("docker logs box 2>/dev/null | head -1; docker rm -fv box").stdout.split() == ["137", "box"]
+
+
 def test_a_limit_that_the_daemon_would_drop_is_refused(bare_bench):
     bare_bench.run(": >/run/none")
     bare_bench.run("mount --bind /run/none /sys/fs/cgroup/cgroup.controllers; lab-import-busybox")
@@ -27,3 +42,9 @@ def test_a_limit_that_the_daemon_would_drop_is_refused(bare_bench):
         refusal = run(bare_bench, "true", **{name: LIMITS[name]})
         assert (refusal["code"], name in refusal["msg"]) == ("limit_unsupported", True)
     assert bare_bench.run("docker ps -aq; docker volume ls -q").stdout == ""
+
+    result = run(bare_bench, "seq 200000; df /dev/shm", log_size="1M", cleanup=False)
+    shm = int(lines(result)[-1].split()[1]) << 10
+    assert result["limits"] == {**dict.fromkeys(LIMITS), "log_size": 1 << 20, "shm_size": pytest.approx(shm, abs=4096)}
+    assert shm > 256 << 20
+    assert int(bare_bench.run("cat /var/lib/docker/containers/*/*.log* | wc -c").stdout) < 1.01 * (1 << 20)

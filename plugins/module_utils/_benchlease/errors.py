@@ -63,7 +63,7 @@ class BenchleaseError(Exception):
         if isinstance(error, OSError):
             return cls("system_error", str(error), "Fix what the operating system reports, then try again.")
         if isinstance(error, ImportError):
-            hint = "Install it for the Python that Ansible uses there, as the role gpu_sandbox_host does."
+            hint = "Install it for the Python that runs this, as the role gpu_sandbox_host does."
             return cls("missing_dependency", f"this host's Python lacks a library: {error}", hint)
         return cls(
             "internal_error", f"{type(error).__name__}: {error}", "This is a bug in benchlease; please report it."

@@ -49,3 +49,11 @@ def refuse_exposure(path: str, origin: object, private: str = SUPERVISOR) -> Non
             f"{origin}: {path} would expose the supervisor's files in {private}",
             "Name a narrower path.",
         )
+
+
+def with_parents(path: str) -> list[str]:
+    """The path, then each directory above it, up to /."""
+    found = [path]
+    while (parent := os.path.dirname(found[-1])) != found[-1]:
+        found.append(parent)
+    return found

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 
 from .. import durations
 from ..errors import BenchleaseError
 from ..protocol import requests
 from ..version import VERSION
 from . import output
-from .verbs import ARGUMENTS, EVERYWHERE, TAKE_A_COMMAND, VERBS, named_by, spellings
+from .verbs import ARGUMENTS, EVERYWHERE, NEED_A_COMMAND, TAKE_A_COMMAND, VERBS, named_by, spellings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +36,10 @@ For the release: benchlease --version"""
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise BenchleaseError("usage", message, f"See: {self.prog} --help")
+        lacks_dashes = message.startswith("unrecognized") and "-- COMMAND" in (self.usage or "")
+        raise BenchleaseError(
+            "usage", message, "A command comes after --. " * lacks_dashes + f"See: {self.prog} --help"
+        )
 
 
 def _duration(text: str) -> int:
@@ -43,6 +47,12 @@ def _duration(text: str) -> int:
         return durations.seconds_in(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _size(text: str) -> int:
+    if not (parts := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} isn't a size, such as 512m or 32g")
+    return round(float(parts[1]) * (1 << 10 * " kmgt".index(parts[2] or " ")))
 
 
 def _layout(prog: str) -> argparse.HelpFormatter:
@@ -54,11 +64,13 @@ def _parser(name: str) -> _Parser:
     verb = VERBS[name]
     examples = "".join(f"\n  benchlease {example}" for example in verb.examples)
     operands = [
-        {"[targets]": "[TARGET ...]", "targets": "TARGET ...", "users": "USER ..."}.get(key, key.upper())
+        {"[targets]": "[TARGET ...]", "targets": "TARGET ...", "users": "USER ...", "names": "NAME ..."}.get(
+            key, key.upper()
+        )
         for key in verb.takes
     ]
     usage = ["%(prog)s", *(word for word in operands if word[0] != "-"), "[options]"]
-    usage += ["-- COMMAND ..."] * (name in TAKE_A_COMMAND)
+    usage += ["-- COMMAND ..." if name in NEED_A_COMMAND else "[-- COMMAND ...]"] * (name in TAKE_A_COMMAND)
     parser = _Parser(
         f"benchlease {name}",
         " ".join(usage),
@@ -68,7 +80,9 @@ def _parser(name: str) -> _Parser:
         formatter_class=_layout,
     )
     for key in (*verb.takes, *EVERYWHERE):
-        settings = {**ARGUMENTS[key], **({"type": _duration} if ARGUMENTS[key].get("type") == "duration" else {})}
+        settings = dict(ARGUMENTS[key])
+        if isinstance(settings.get("type"), str):
+            settings["type"] = {"duration": _duration, "size": _size}[settings["type"]]
         parser.add_argument(*spellings(key), **settings)
     return parser
 
@@ -78,7 +92,7 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
     words = [*words[1:], "--help"] if words[:1] == ["help"] else words
     name = named_by(words) or _explain_verbs(words)
     parser = _parser(name)
-    if name in TAKE_A_COMMAND and not command and not {"-h", "--help"} & set(words):
+    if name in NEED_A_COMMAND and not command and not {"-h", "--help"} & set(words):
         parser.error("no command: put it after --")
     if command and name not in TAKE_A_COMMAND:
         parser.error(f"`{name}` takes no command")
@@ -87,6 +101,9 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
     known = argparse.Namespace(verb=name, family=VERBS[name].family, command=command)
     options = parser.parse_intermixed_args(words[len(name.split()) :], known)
     if "tag" in options:
+        options.wait = options.wait or bool(options.timeout)
+        options.tag = ",".join(filter(None, options.tag))
+    if "preempt" in options:
         _check_wish(parser, options)
     options.query = options.query and output.compiled(options.query)  # Ahead of anything that can't be taken back.
     options.json = options.json or bool(options.query)
@@ -94,8 +111,6 @@ def parse(words: list[str], command: list[str]) -> argparse.Namespace:
 
 
 def _check_wish(parser: _Parser, options: argparse.Namespace) -> None:
-    options.wait = options.wait or bool(options.timeout)
-    options.tag = ",".join(filter(None, options.tag))
     if vars(options).get("join") and (options.tag or options.wait or options.evict or options.preempt):
         parser.error("--join takes no new lease, so it goes with none of --tag, --wait, --evict and --preempt")
     kind = requests.Acquire if options.verb == "acquire" else requests.Run

@@ -87,6 +87,8 @@ def _carry_out(options: Namespace, keeper: Connection) -> int | None:
         from .confine import ACTIONS
     elif options.family == "completion":
         from .completion import ACTIONS
+    elif options.family == "sandbox_run":
+        from .sandbox_run import ACTIONS
     else:
         from .sandboxes import ACTIONS
     return ACTIONS[options.verb](options, keeper)

@@ -27,7 +27,7 @@ def candidates(words: list[str], current: str) -> list[str]:
     takes, targets = (*VERBS[name].takes, *EVERYWHERE), stored.targets_in(locations.in_use())
     if words[-1] == "--tag":
         return [tag for target in targets.values() for tag in target["tags"]]
-    if words[-1] == "--target":
+    if words[-1] in ("--target", "--lease"):
         return list(targets)
     if words[-1] == "--format":
         return list(FORMATS)

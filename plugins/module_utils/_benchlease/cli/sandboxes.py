@@ -1,4 +1,4 @@
-"""`benchlease sandbox exec` and `why`. The docker or podman command carries the terminal, and knows the contexts."""
+"""`benchlease sandbox exec`, `why`, `ls` and `logs`, through the docker or podman command."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import os
 
 from ..errors import BenchleaseError
-from ..sandbox import plan, record, rules
+from ..sandbox import plan, record
 from ..sandbox.engine import Engine
 from . import output
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .verbs import Actions
 
 ACCESS_WORDS = {
+    "list": "listed",
     "r": "read",
     "ro": "read",
     "connect": "connected to",
@@ -35,12 +36,17 @@ def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tupl
     return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
 
 
+def variables_in(entries: list[str]) -> dict[str, str]:
+    """Each is NAME=VALUE, or NAME for the caller's own value."""
+    parts = (entry.partition("=") for entry in entries)
+    return {
+        name: value if is_set else os.environ[name] for name, is_set, value in parts if is_set or name in os.environ
+    }
+
+
 def _exec(options: Namespace, _: Connection) -> None:
     has_terminal = not options.no_tty and os.isatty(0) and os.isatty(1)
-    environment = {}
-    for name, has_value, value in (entry.partition("=") for entry in ["TERM"] * has_terminal + options.env):
-        if has_value or name in os.environ:
-            environment[name] = value if has_value else os.environ[name]
+    environment = variables_in(["TERM"] * has_terminal + options.env)
     visit: plan.Visit = {"command": options.command, "environment": environment, "directory": options.workdir}
     if options.json:
         visit["error_prefix"] = ""
@@ -49,6 +55,8 @@ def _exec(options: Namespace, _: Connection) -> None:
 
 
 def _why(options: Namespace, keeper: Connection) -> int:
+    from ..sandbox import rules
+
     engine = Engine()
     sandbox = engine.find(options.name)
     sandbox.refuse_other_version()
@@ -56,6 +64,8 @@ def _why(options: Namespace, keeper: Connection) -> int:
     if not verdict:
         hint = "Start it, or see its log for why it was refused."
         raise BenchleaseError("sandbox_stopped", f"{sandbox.name} has no rules yet", hint)
+    if options.path is None:
+        return _list_denials(options, sandbox, verdict)
 
     path = os.path.join(verdict["process"]["directory"], options.path)
     place: dict[str, Any] = {"real_path": None, "obstacle": None}
@@ -84,4 +94,60 @@ def _say_why(path: str, real_path: str | None, obstacle: str | None, allowing: l
         output.say("the sandbox is stopped, so this goes by the rules of its last run, and follows no link")
 
 
-ACTIONS: Actions = {"sandbox exec": _exec, "sandbox why": _why}
+def _list_denials(options: Namespace, sandbox: record.Sandbox, verdict: dict[str, Any]) -> int:
+    from ..sandbox import advice, audit
+
+    if verdict["landlock_abi"] < audit.FIRST_ABI:
+        raise audit.unavailable("this sandbox's kernel doesn't log what Landlock denies", "That needs Linux 6.15.")
+    if sandbox.is_running and not sandbox.runs_on_this_host():
+        raise audit.unavailable("the sandbox runs on another host", "Run this there.")
+    denials = audit.denials_in(audit.records(), sandbox.runtime_path)
+    advices = [advice.for_missing_rule(one.path, one.is_of_a_directory, one.is_write) for one in denials]
+    found = [{**vars(one), "advice": said.for_task()} for one, said in zip(denials, advices)]
+    lines = [f"{one.count}x: {said.for_task()}" for one, said in zip(denials, advices)]
+    nothing = f"the audit log has no denial of {sandbox.name}"
+    output.result(options, {"denials": found}, lambda _: list(map(output.say, lines or [nothing])))
+    return 0
+
+
+def _entry(sandbox: record.Sandbox) -> dict[str, Any]:
+    state, summary = sandbox.details["State"], sandbox.summary
+    return {
+        "name": sandbox.name,
+        "state": state["Status"],
+        "status": state["ExitCode"] if state["Status"] in ("exited", "restarting") else None,
+        "image": (sandbox.details["Config"]["Labels"]).get(record.IMAGE_LABEL) or summary.get("image", "")[:19],
+        "targets": summary.get("leased", {}).get("targets", []) if sandbox.is_running else [],
+        "devices": summary.get("cdi_devices", []),
+    }
+
+
+def _ls(options: Namespace, _: Connection) -> None:
+    engine, entries = Engine(), []
+    for container in engine.sandbox_ids():
+        try:
+            entries.append(_entry(engine.find(container, may_be_id=True)))
+        except BenchleaseError as error:
+            if error.code not in ("missing_sandbox", "not_a_sandbox"):
+                raise
+    entries = sorted((x for x in entries if not x["name"].startswith(record.SCAFFOLD)), key=lambda x: x["name"])
+    rows = [
+        [
+            x["name"],
+            x["state"] + f" {x['status']}" * (x["status"] is not None),
+            x["image"],
+            *map(",".join, (x["targets"], x["devices"])),
+        ]
+        for x in entries
+    ]
+    output.result(
+        options, {"sandboxes": entries}, lambda _: output.table(("NAME", "STATE", "IMAGE", "LEASE", "DEVICES"), rows)
+    )
+
+
+def _logs(options: Namespace, _: Connection) -> None:
+    engine, flags = Engine(), [*["--follow"] * options.follow, *[f"--tail={options.tail}"] * (options.tail is not None)]
+    engine.become(["logs", *flags, engine.find(options.name).id], {})
+
+
+ACTIONS: Actions = {"sandbox exec": _exec, "sandbox why": _why, "sandbox ls": _ls, "sandbox logs": _logs}

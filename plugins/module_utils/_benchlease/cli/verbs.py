@@ -29,6 +29,11 @@ def _value(metavar: str, text: str, default: object = "", **more: object) -> dic
     return {"metavar": metavar, "help": text, "default": default, **more}
 
 
+def _each(metavar: str, text: str, **more: object) -> dict[str, Any]:
+    """An option that may be repeated."""
+    return _value(metavar, text, [], action="append", **more)
+
+
 FORMATS = ("table", "prometheus", "html")
 _HOSTS = {"action": "append", "dest": "hosts"}
 # After a colon comes what tells two options of one name apart.
@@ -36,16 +41,14 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "[targets]": {"metavar": "TARGET", "nargs": "*"},
     "targets": {"metavar": "TARGET", "nargs": "+"},
     "users": {"metavar": "USER", "nargs": "+"},
-    "--target": _value(
-        "TARGET", "the lease on this one, instead of the one you are in", [], action="append", dest="targets"
-    ),
+    "--target": _each("TARGET", "the lease on this one, instead of the one you are in", dest="targets"),
     "name": {"metavar": "NAME"},
-    "path": {"metavar": "PATH", "help": "as the workload would write it"},
+    "names": {"metavar": "NAME", "nargs": "+"},
+    "[path]": {"metavar": "PATH", "nargs": "?", "help": "as the workload would write it; with none, list its denials"},
+    "image": {"metavar": "IMAGE"},
     "--host": _value("HOST", "go there over ssh; several with commas (default: BENCHLEASE_HOSTS)", [], **_HOSTS),
     "--format": _value("FORMAT", "table, prometheus or html", "table", choices=FORMATS, type=str.lower),
-    "--tag": _value(
-        "TAG", "take any target with this tag, instead of naming one; several narrow the choice", [], action="append"
-    ),
+    "--tag": _each("TAG", "take any target with this tag, instead of naming one; several narrow the choice"),
     "--count": _value("N", "take this many of them", 1, type=int),
     "--purpose": _value("TEXT", "tell others what you are doing"),
     "--as": _value("LABEL", "a name to show beside yours, such as a CI job's", dest="label"),
@@ -74,14 +77,43 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--force": _flag("even if a lease loses its target or its guard"),
     "--force:lease": _flag("act on your user's lease from outside, with no token; its holder is told"),
     "--remove": _flag("also remove every file, and the ledger"),
-    "--env,-e": _value("NAME[=VALUE]", "add a variable; without a value, pass on yours", [], action="append"),
+    "--env,-e": _each("NAME[=VALUE]", "add a variable; without a value, pass on yours"),
     "--workdir,-w": _value("DIRECTORY", "start here, not where the workload did", None),
     "--no-tty": _flag("give it no terminal, even if you have one"),
+    "--lease": _each("TARGET", "lease this target for it, and give it the target's devices", dest="targets"),
+    "--device": _each("ID", "give it this CDI device, such as nvidia.com/gpu=0"),
+    "--name": _value("NAME", "instead of a random one", None),
+    "--detach,-d": _flag("leave it running, and print its name"),
+    "--interactive,-i": _flag("changes nothing: standard input is always passed on"),
+    "--tty,-t": _flag("give it a terminal, even if you have none"),
+    "--rm": _flag("changes nothing: it is removed afterwards, unless detached"),
+    "--volume,-v": _each("SOURCE:PATH[:ro]", "mount a path of the host, or a named volume"),
+    "--tmpfs": _each("PATH[:OPTIONS]", "mount a tmpfs"),
+    "--workdir,-w:run": _value("DIRECTORY", "start here", None),
+    "--user,-u:run": _value("USER[:GROUP]", "by default the image's, or 65534 if that is root", None),
+    "--group-add": _each("GROUP", "add a group"),
+    "--entrypoint": _value("PROGRAM", "instead of the image's entrypoint and command", None),
+    "--network": _value("NETWORK", "such as bridge or host (default: none)", None),
+    "--publish,-p": _each("[HOST_PORT:]PORT", "publish a port; it needs --network"),
+    "--memory,-m": _value("SIZE", "such as 32g, or 0 for no limit (default: most of the host's)", None, type="size"),
+    "--cpus": _value("N", "how many processors' time it may use", None, type=float),
+    "--pids-limit": _value("N", "how many processes and threads, or -1 for no limit", None, type=int),
+    "--shm-size": _value("SIZE", "of /dev/shm (default: half of its memory)", None, type="size"),
+    "--ulimit": _each("NAME=SOFT[:HARD]", "a resource limit, such as memlock=-1"),
+    "--read-only": _flag("mount the image read-only"),
+    "--pull": _value("WHEN", "missing, always or never", "missing", choices=("missing", "always", "never")),
+    "--allow-read": _each("PATH", "let it read and run this too"),
+    "--allow-write": _each("PATH", "let it write this too"),
+    "--read-image": _flag("let it read all of the image's own files"),
+    "--spec-dir": _each("DIRECTORY", "with Podman, each of its cdi_spec_dirs"),
+    "--follow,-f": _flag("go on until it ends"),
+    "--tail,-n": _value("N", "only the last N lines", None, type=int),
     "--json": _flag("print results and errors as JSON"),
     "--query": _value("JMESPATH", "print only this part of the JSON; text comes without quotes", None),
 }
 EVERYWHERE = ("--json", "--query")
-TAKE_A_COMMAND = ("run", "sandbox exec")
+NEED_A_COMMAND = ("run", "sandbox exec")
+TAKE_A_COMMAND = (*NEED_A_COMMAND, "sandbox run")
 _TAKING = (
     "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --now --token-file --host"
 )
@@ -166,6 +198,21 @@ VERBS = {
         "confine", "show the mode, who holds which cable, and for root what has drifted", "", "confine status"
     ),
     "confine teardown": Verb("confine", "take the guard off", "--remove --check --force", "confine teardown --remove"),
+    "sandbox run": Verb(
+        "sandbox_run",
+        "run an image in a new sandbox, as docker run would",
+        "image --lease --tag --count --device --wait --timeout --purpose --name --detach,-d --volume,-v --tmpfs"
+        " --env,-e --workdir,-w:run --user,-u:run --group-add --entrypoint --network --publish,-p --memory,-m --cpus"
+        " --pids-limit --shm-size --ulimit --read-only --pull --allow-read --allow-write --read-image --spec-dir"
+        " --tty,-t --no-tty --interactive,-i --rm",
+        "sandbox run --tag gpu --wait -v .:/job pytorch/pytorch -- python /job/train.py",
+        "sandbox run --device nvidia.com/gpu=0 -d --name llm ollama/ollama",
+    ),
+    "sandbox ls": Verb("sandboxes", "list the sandboxes", "", "sandbox ls"),
+    "sandbox logs": Verb(
+        "sandboxes", "show what a sandbox has printed", "name --follow,-f --tail,-n", "sandbox logs -f llm"
+    ),
+    "sandbox rm": Verb("sandbox_run", "stop and remove sandboxes, and end their leases", "names", "sandbox rm llm"),
     "sandbox exec": Verb(
         "sandboxes",
         "run a command in a sandbox, confined as its workload is",
@@ -174,8 +221,9 @@ VERBS = {
     ),
     "sandbox why": Verb(
         "sandboxes",
-        "say which of a sandbox's rules allow a path",
-        "name path",
+        "say which of a sandbox's rules allow a path, or what it was denied",
+        "name [path]",
+        "sandbox why trainer",
         "sandbox why trainer /data/model.bin",
     ),
     "completion": Verb(

@@ -16,6 +16,7 @@ SHIMS = "/usr/libexec/benchlease"
 # The programs that a leased command finds a shim for, each with the shim's code.
 SHIMMED = {"tmux": "client.tmux", "docker": "client.containers", "podman": "client.containers"}
 KEEPER_UNIT = "benchlease.service"
+INIT_NAME = "benchlease-init"  # Of the first process in a sandbox.
 LOCKS = "/run/lock/benchlease"
 CDI_SPEC = "/var/run/cdi/benchlease.json"
 GUARD_PIN = "/sys/fs/bpf/benchlease"

@@ -12,11 +12,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..config.locations import INIT_NAME
 from ..kernel import cgroup, procfs
 
 SHELLS = ("sh", "ash", "dash", "bash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "nu")
 MULTIPLEXERS = ("tmux: server", "screen", "SCREEN")
-PODMANS_MONITOR = "conmon"  # It would pass a signal on to a container that has had one, and ends with that container.
+# Podman's monitor and a sandbox's init. Each would pass a signal on to a workload that has had one, and ends with it.
+FORWARDERS = ("conmon", INIT_NAME)
 LONGEST_PAUSE = 0.1
 
 
@@ -57,7 +59,7 @@ def terminate(place: str, spared: Collection[str]) -> list[Member]:
     # Parents first, or a script could take its child's end for the cue to start the next.
     members = sorted(_members(place), key=lambda member: int(member.process.partition("@")[2]))
     for member in members:
-        if not (member.is_shell or member.name == PODMANS_MONITOR or member.process in spared):
+        if not (member.is_shell or member.name in FORWARDERS or member.process in spared):
             _signal(member.process, signal.SIGTERM)
     return members
 

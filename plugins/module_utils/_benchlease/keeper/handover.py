@@ -91,10 +91,14 @@ async def wait_for_turn(call: Call, wish: requests.Wish[replies.Turn]) -> replie
             wish.wait = not any(map(call.runs_in, own))
         with call.keeper.change() as bench:
             lease = taking.ask(bench, call.caller, wish, names)
+    await until_served(call, lease)
+    return _turn(call, call.standing(lease.id))
+
+
+async def until_served(call: Call, lease: Lease) -> None:
     if call.standing(lease.id).wants:
         await call.waiters.wait(lease.id, call.tell)
         call.keeper.prepare_for_a_move()
-    return _turn(call, call.standing(lease.id))
 
 
 async def run(call: Call, wish: requests.Run) -> replies.Turn:

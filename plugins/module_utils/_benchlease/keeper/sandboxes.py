@@ -50,9 +50,10 @@ async def hold(call: Call, wish: requests.Hold) -> replies.SandboxLease:
         new = taking.pending(bench, call.caller)
         if len(targets) < count and not new:
             lacking = copy.copy(wish)
-            lacking.count, lacking.wait, lacking.preempt = count - len(targets), False, False
+            lacking.count, lacking.preempt = count - len(targets), False
             new = taking.ask(bench, call.caller, lacking, rest, sandbox)
     if new:
+        await handover.until_served(call, new)
         try:
             await handover.hand_over(call, call.standing(new.id), requests.Claim())
         except BenchleaseError as error:

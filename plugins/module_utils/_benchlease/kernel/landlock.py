@@ -13,6 +13,7 @@ SYS_LANDLOCK_ADD_RULE = 445
 SYS_LANDLOCK_RESTRICT_SELF = 446
 LANDLOCK_CREATE_RULESET_VERSION = 1
 LANDLOCK_RULE_PATH_BENEATH = 1
+LANDLOCK_RESTRICT_SELF_LOG_NEW_EXEC_ON = 1 << 1
 
 ACCESS_FS_EXECUTE = 1 << 0
 ACCESS_FS_WRITE_FILE = 1 << 1
@@ -96,4 +97,10 @@ def add_path_rule(ruleset_fd: int, path_fd: int, allowed_access: int) -> None:
 
 
 def restrict_self(ruleset_fd: int) -> None:
-    libc.call("syscall", SYS_LANDLOCK_RESTRICT_SELF, ruleset_fd, 0)
+    """Where the kernel can audit denials, it is told to go on with that after an exec."""
+    try:
+        libc.call("syscall", SYS_LANDLOCK_RESTRICT_SELF, ruleset_fd, LANDLOCK_RESTRICT_SELF_LOG_NEW_EXEC_ON)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        libc.call("syscall", SYS_LANDLOCK_RESTRICT_SELF, ruleset_fd, 0)

@@ -33,6 +33,12 @@ def handles(pid: int, signal: int) -> bool:
     return bool((ignored | caught) >> signal - 1 & 1)
 
 
+def own_arguments() -> tuple[int, int]:
+    """The address and the size of what /proc shows as this process's command line."""
+    start, end = map(int, _stat(os.getpid())[45:47])
+    return start, end - start
+
+
 def identity(pid: int) -> str | None:
     """Text that names this process and no later one with its pid, in this boot; None once it has ended."""
     try:

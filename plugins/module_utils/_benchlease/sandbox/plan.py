@@ -12,16 +12,36 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypedDict
 
+    class Inquiry(TypedDict, total=False):
+        """Where the workload's user finds these paths and Python modules. If empty, which specs have the devices."""
+
+        paths: list[str]
+        modules: list[str]
+
+    class Place(TypedDict):
+        """A path as the workload's user finds it. From `nearest` on, the fields are about that."""
+
+        path: str
+        real_path: str
+        nearest: str  # The real path, or else the last directory on the way to it that the user can reach.
+        is_directory: bool
+        mode: int
+        uid: int
+        gid: int
+        allowed: str  # Those of r, w and x that the mode allows.
+
     class Plan(TypedDict):
         runtime: str  # Where the supervisor's Python is mounted.
         has_devices: bool
-        only_resolve: bool  # To learn why the daemon refuses the devices; nothing is run.
+        inquiry: Inquiry | None  # Then the supervisor only answers, and nothing is run.
+        has_init: bool
         user: str
         is_tasks_user: bool  # Or else it is the image's.
         groups: list[str]
         environment: dict[str, str]
         policy: dict[str, Any]
         mounts: list[tuple[str, str, str]]  # The task's own: path, access, and the option that has it.
+        volumes: list[str]  # The image's.
         compat: dict[str, dict[str, tuple[str, ...]]]  # By origin, a vendor's paths by access.
         has_host_dev: bool  # Whether the host's /dev is mounted, to compare the specs' device numbers with.
 
@@ -42,6 +62,7 @@ VERSION = 2
 PLAN = f"{SUPERVISOR}/plan.json"
 CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
 VERDICT = f"{SUPERVISOR}/verdict.json"
+IMAGE_RULES = f"{SUPERVISOR}/image-rules.json"
 CALLED_OFF = b"stopped by its task\n"  # In place of a verdict, until the next start.
 # Holds a random value that the plan and the verdict repeat, and that neither the image nor the workload ever sees.
 SEAL_VARIABLE = "BENCHLEASE_SEAL"

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 SUMMARY_LABEL = "benchlease.confine.request"
+IMAGE_LABEL = "benchlease.confine.image"  # As the task spelled it.
+SCAFFOLD = "benchlease-scaffold-"  # Starts the name of a container that lasts only a moment.
 RUNTIME_VOLUME = re.compile(r"benchlease-runtime-[0-9a-f]{16}")
 SECRET = re.compile(f"(/{launch.PRIVATE}/|{plan.SEAL_VARIABLE}=)[0-9a-f]{{32}}")
 
@@ -32,7 +34,7 @@ def without_secrets(text: str) -> str:
 
 
 def missing(name: str) -> BenchleaseError:
-    return BenchleaseError("missing_sandbox", f"there is no sandbox named {name}", "Make it with docker_gpu_sandbox.")
+    return BenchleaseError("missing_sandbox", f"there is no sandbox named {name}", "See: benchlease sandbox ls")
 
 
 class Sandbox:
@@ -52,6 +54,7 @@ class Sandbox:
                 f"there is a container named {self.name} that docker_gpu_sandbox didn't make",
                 "Choose another name, or remove that container yourself.",
             )
+        self.runtime_path = next(path for path, volume in volumes.items() if volume == self.runtime_volume)
         self.summary: dict[str, Any] = json.loads(label)
         variables = (entry.partition("=") for entry in details["Config"]["Env"] or ())
         self.seal = next((value for name, _, value in variables if name == plan.SEAL_VARIABLE), "")

@@ -38,9 +38,13 @@ class Rule:
         self.origin = origin
 
     @property
+    def is_images(self) -> bool:
+        return self.origin in ("image", "policy.read_image")
+
+    @property
     def is_built_in(self) -> bool:
         """These apply where the image has the path; every other rule was asked for, and its path must exist."""
-        return self.origin == "baseline" or (self.origin.endswith("_compat") and not self.is_devices)
+        return self.origin == "baseline" or self.is_images or (self.origin.endswith("_compat") and not self.is_devices)
 
     @property
     def is_devices(self) -> bool:
@@ -67,13 +71,16 @@ def _pci_tree() -> Table:
     return {"ro": (PCI_DEVICES, *sorted(roots))}
 
 
-def rules_for(plan: Plan, policy: Policy, needs: Requirements | None, places: Table) -> list[Rule]:
-    """`places` are the working directory and the home, by access."""
-    baseline = (BASELINE, _pci_tree(), places) if plan["policy"]["baseline"] else ()
-    rules = [rule for table in baseline for rule in _table(table, "baseline")]
+def rules_for(plan: Plan, policy: Policy, needs: Requirements | None) -> list[Rule]:
+    """All but the image's. A policy may repeat the baseline, and may make one of its writable paths read-only."""
+    baseline = [rule for table in (BASELINE, _pci_tree()) for rule in _table(table, "baseline")]
+    baseline *= plan["policy"]["baseline"]
+    rules = [
+        (path, access, origin) for path, access, origin in baseline if access == "ro" or path not in policy.read_only
+    ]
     rules += [(path, access, origin) for path, access, origin in plan["mounts"]]
-    rules += [(path, "ro", "policy.read_only") for path in policy.read_only]
-    rules += [(path, "rw", "policy.read_write") for path in policy.read_write]
+    for origin, access, listed in (("read_only", "ro", policy.read_only), ("read_write", "rw", policy.read_write)):
+        rules += [(path, access, f"policy.{origin}") for path in listed if (path, access, "baseline") not in baseline]
     if needs:
         rules += [(need.path, need.access, f"cdi:{need.place.file}") for need in needs.nodes_and_mounts()]
         if any(paths.is_within(path, USBFS) for path in needs.nodes):
@@ -87,7 +94,8 @@ def covering(granted: list[dict[str, str]], path: str) -> list[dict[str, str]]:
     found = [
         rule
         for rule in granted
-        if rule["access"] != "none" and any(paths.is_within(path, rule[key]) for key in ("path", "real_path"))
+        if rule["access"] != "none" and (rule["access"] != "list" or path == "/")
+        if any(paths.is_within(path, rule[key]) for key in ("path", "real_path"))
     ]
     return sorted(found, key=lambda rule: -len(rule["real_path"]))
 

@@ -26,13 +26,13 @@ if TYPE_CHECKING:
 VERDICT_SECONDS = 120
 
 
-def create(client: Any, request: Request, name: str, only_resolve: bool = False) -> Sandbox:
+def create(client: Any, request: Request, name: str, inquiry: plan.Inquiry | None = None) -> Sandbox:
     """If this fails, nothing of the container is left."""
     info, seal, runtime_path = client.info(), os.urandom(16).hex(), volumes.unguessable_path()
     daemon.refuse_other_architecture(info)
     has_host_dev = bool(request.devices) and hosts.makes_nodes(info)
-    files = {plan.PLAN: plan.sealed(request.plan(runtime_path, only_resolve, has_host_dev), seal)}
-    config = request.container_config(seal, info, only_resolve)
+    files = {plan.PLAN: plan.sealed(request.plan(runtime_path, inquiry, has_host_dev), seal)}
+    config = request.container_config(seal, info, is_inquiry=inquiry is not None)
     if request.devices:
         sources = daemon.spec_dirs(info, request.spec_dirs)
         spec_dirs = [{"path": f"{paths.SPECS}/{index}", "source": source} for index, source in enumerate(sources)]
@@ -55,8 +55,11 @@ def create(client: Any, request: Request, name: str, only_resolve: bool = False)
             created = client.create_container_from_config(config, name)["Id"]
             undo.add(lambda: volumes.discard(client, created))
         sandbox = Sandbox(client.inspect_container(created))
-        request.verify_kept(sandbox.details)
+        request.verify_kept(sandbox.details, is_inquiry=inquiry is not None)
         transfer.to_supervisor(client, created, files)
+        # Such a hook runs ahead of the supervisor, whose own refusal would come too late.
+        if request.devices and inquiry is None and transfer.mentions(client, created, paths.SPECS, b"startContainer"):
+            inquire(client, request, {})
     return sandbox
 
 
@@ -66,24 +69,29 @@ def _read_only_paths(client: Any, container: str) -> list[str]:
 
 def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
     """The verdict on this start. Raises unless the workload now runs confined, or has run."""
-    if _seconds(sandbox.details["State"]["StartedAt"]):
+    if seconds(sandbox.details["State"]["StartedAt"]):
         transfer.to_supervisor(client, sandbox.id, {plan.VERDICT: b""})
     try:
         client.start(sandbox.id)
     except APIError as error:
         if request.devices:
             with suppress(RequestException):  # A daemon that fails again mustn't hide its first answer.
-                _explain_refusal(client, request, without_secrets(str(error.explanation)))
+                explain_refusal(client, request, without_secrets(str(error.explanation)))
         raise
     return await_verdict(client, sandbox)
 
 
-def _explain_refusal(client: Any, request: Request, refusal: str) -> None:
-    """Raises the real reason, if it lies in the specs. The supervisor, started without the devices, can tell."""
-    throwaway = create(client, request, volumes.scaffold_name(request.name), only_resolve=True)
+def inquire(client: Any, request: Request, inquiry: plan.Inquiry) -> dict[str, Any]:
+    """The answer of a supervisor in a throwaway container, which has no devices and runs nothing. Raises its error."""
+    throwaway = create(client, request, volumes.scaffold_name(request.name), inquiry)
     with volumes.discarded_after(client, throwaway.id):
         client.start(throwaway.id)
-        specs = await_verdict(client, throwaway)["specs"]
+        return await_verdict(client, throwaway)
+
+
+def explain_refusal(client: Any, request: Request, refusal: str) -> None:
+    """Raises the real reason why the daemon didn't start a container, if that lies in the specs."""
+    specs = inquire(client, request, {})["specs"]
     if "CDI device" not in refusal:
         return
     versions = ", ".join(f"{file} (cdiVersion {version})" for file, version in specs.items())
@@ -111,12 +119,17 @@ def await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
     return {**verdict, "warnings": warnings}
 
 
+def read_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any] | None:
+    """None while there is none. Raises the supervisor's error."""
+    return plan.verdict_in(transfer.download(client, sandbox.id, plan.VERDICT), sandbox.seal)
+
+
 def _await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
     deadline = time.monotonic() + VERDICT_SECONDS
     while True:
         # In this order, since the supervisor writes before it ends.
         state = client.inspect_container(sandbox.id)["State"]
-        if verdict := plan.verdict_in(transfer.download(client, sandbox.id, plan.VERDICT), sandbox.seal):
+        if verdict := read_verdict(client, sandbox):
             return verdict
         if state["Status"] != "running" or time.monotonic() > deadline:
             raise _silent_failure(client, sandbox, state)
@@ -125,7 +138,7 @@ def _await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
 
 def _silent_failure(client: Any, sandbox: Sandbox, state: dict[str, Any]) -> BenchleaseError:
     """With no verdict the workload wasn't run, so the end of the log is the supervisor's."""
-    log = "\n".join(without_secrets(output(client, sandbox).text()).splitlines()[-2:])
+    log = "\n".join(without_secrets(output(client, sandbox, last_end(sandbox)).text()).splitlines()[-2:])
     if told := re.fullmatch(r"benchlease: (.*) \[(\w+)\]\nbenchlease: (.*)", log):
         return BenchleaseError(told[2], told[1], told[3])
     return BenchleaseError(
@@ -135,7 +148,7 @@ def _silent_failure(client: Any, sandbox: Sandbox, state: dict[str, Any]) -> Ben
     )
 
 
-def _seconds(timestamp: str) -> float:
+def seconds(timestamp: str) -> float:
     """0 for the time that the daemon gives to what hasn't happened."""
     parts = re.fullmatch(r"(.{19})(\.\d+)?(.*)", timestamp)
     if not parts or timestamp < "1971":
@@ -143,9 +156,13 @@ def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
 
 
-def output(client: Any, sandbox: Sandbox) -> transfer.Tail:
-    """What it has printed since the last run that had ended when `sandbox` was read."""
-    tail, since = transfer.Tail(), _seconds(sandbox.details["State"]["FinishedAt"])
+def last_end(sandbox: Sandbox) -> float:
+    """Of the last run that had ended when `sandbox` was read."""
+    return seconds(sandbox.details["State"]["FinishedAt"])
+
+
+def output(client: Any, sandbox: Sandbox, since: float) -> transfer.Tail:
+    tail = transfer.Tail()
     for chunk in transfer.log(client, sandbox.id, sandbox.details["Config"]["Tty"], since):
         tail.add(chunk)
     return tail

@@ -2,48 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
+
+from docker.errors import APIError, NotFound
 
 from ...errors import BenchleaseError
 from ...undo import Undo
 from .. import rules
-from ..record import Sandbox, missing, without_secrets
-from . import container, daemon, images, revival, volumes
+from ..record import Sandbox, checked_name, missing, without_secrets
+from . import container, daemon, limits, lock, outcome, revival, volumes
 from .leases import Leases
 from .request import Request
 
 REPORTED = ("additional_gids", "device_groups", "landlock_abi", "landlock_features")
 
 
-def converge(options: dict[str, Any], check_mode: bool) -> dict[str, object]:
+def converge(options: dict[str, Any], check_mode: bool, tell: Callable[[str], object] = len) -> dict[str, Any]:
     with daemon.connected(options) as client:
-        return Driver(client, options, check_mode).converge()
+        return Driver(client, options, check_mode, tell).converge()
 
 
 class Driver:
-    def __init__(self, client: Any, options: dict[str, Any], check_mode: bool) -> None:
+    """`tell` hears of a pull's progress, and of whom a lease waits for."""
+
+    def __init__(self, client: Any, options: dict[str, Any], check_mode: bool, tell: Callable[[str], object]) -> None:
         self._client = client
         self._options = options
         self._check_mode = check_mode
-        self._name: str = options["name"]
-        self._leases = Leases(options)
+        self._tell = tell
+        self._name: str = checked_name(options["name"])
+        self._leases = Leases(options, tell)
         self._warnings: list[str] = []
-        self._old = daemon.find(client, self._name)
+        self._held: object = []
+        self._before: dict[str, Any] = {}
+        self._incoming, self._outgoing = f"{self._name}.benchlease-new", f"{self._name}.benchlease-old"
+        self._is_job = options["state"] == "started" and not (options["detach"] or check_mode)
+        self._started: tuple[Sandbox, dict[str, Any] | None] | None = None
+
+    def converge(self) -> dict[str, Any]:
+        request = (
+            Request.with_image(self._client, self._options, self._check_mode, self._tell)
+            if self._options["image"] and self._options["state"] != "absent"
+            else None
+        )
+        result: dict[str, Any] = {}
+        # Jobs of one name run one after the other, but any task can stop one.
+        with self._locked(f"the job {self._name}", self._is_job):
+            try:
+                with self._turn():
+                    self._look()
+                    result = self._converge(request)
+                if request and self._is_job and self._started:
+                    self._wait(request, *self._started, result)
+            except outcome.WorkloadError as error:
+                result.update(error.outcome, **BenchleaseError.of(error).as_dict(), failed=True)
+        return {**result, "leases": self._held, "warnings": self._warnings}
+
+    def _locked(self, key: str, is_needed: bool) -> AbstractContextManager[None]:
+        return lock.held(self._client, key, time.monotonic() + self._options["timeout"]) if is_needed else nullcontext()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """No other task works on the sandbox meanwhile. Afterwards, the sandbox has only the leases that it needs."""
+        with self._locked(lock.of_sandbox(self._name), not self._check_mode):
+            with Undo(self._keep_only_needed_leases):
+                try:
+                    yield
+                except BenchleaseError as error:
+                    self._leases.name_the_holder(error)
+                    raise
+            self._held = self._tidy("giving leases back", self._keep_only_needed_leases) or []
+
+    def _look(self) -> None:
+        self._old = daemon.find(self._client, self._name)
         self._before = {**self._old.summary, "running": self._old.is_running} if self._old else {}
         # What a replacement that was killed may have left.
-        self._incoming, self._outgoing = f"{self._name}.benchlease-new", f"{self._name}.benchlease-old"
-        self._leftovers = [found for name in (self._incoming, self._outgoing) if (found := daemon.find(client, name))]
-
-    def converge(self) -> dict[str, object]:
-        with Undo(self._keep_only_needed_leases):
-            try:
-                result = self._converge()
-            except BenchleaseError as error:
-                self._leases.name_the_holder(error)
-                raise
-        held = self._tidy("giving leases back", self._keep_only_needed_leases) or []
-        return {**result, "leases": held, "warnings": self._warnings}
+        found = (daemon.find(self._client, name) for name in (self._incoming, self._outgoing))
+        self._leftovers = list(filter(None, found))
 
     def _keep_only_needed_leases(self) -> Sequence[object]:
         has_leases = not self._check_mode and (self._options["lease"] is not None or "leased" in self._before)
@@ -57,10 +95,10 @@ class Driver:
             self._warnings.append(without_secrets(f"{job} failed: {failure}"))
             return None
 
-    def _converge(self) -> dict[str, object]:
+    def _converge(self, request: Request | None) -> dict[str, object]:
         if self._options["state"] == "absent":
             return self._remove()
-        return self._provide() if self._options["image"] else self._only_stop()
+        return self._provide(request) if request else self._only_stop()
 
     def _outcome(self, after: dict[str, object]) -> dict[str, object]:
         changed = self._before != after or bool(self._leftovers)
@@ -89,11 +127,8 @@ class Driver:
             container.stop(self._client, self._old)
         return {**self._outcome({**self._before, "running": False}), "container": self._shown(self._old)}
 
-    def _provide(self) -> dict[str, object]:
+    def _provide(self, request: Request) -> dict[str, object]:
         options, old = self._options, self._old
-        request = Request(options)  # Bad options are refused ahead of a long pull.
-        image = images.obtain(self._client, options["image"], options["pull"], self._check_mode)
-        request.image = image or {"Id": options["image"]}
         running = options["state"] == "started" or (options["state"] == "present" and bool(old and old.is_running))
         takes_lease = self._lease(request, running)
         reasons = self._reasons_to_replace(old, request) if old else []
@@ -111,9 +146,9 @@ class Driver:
             self._warnings += verdict.get("warnings", [])
         if current.restarts_with_devices:
             self._warnings += revival.warnings_for(options["docker_host"])
-        if options["state"] == "started" and not options["detach"]:
-            return {**result, **self._wait(current)}
-        return {**result, "container": self._shown(current)}
+        result["limits"] = limits.in_force(current.details["HostConfig"], options["log_size"])
+        self._started = current, verdict
+        return result if self._is_job else {**result, "container": self._shown(current)}
 
     def _lease(self, request: Request, running: bool) -> bool:
         """Whether it took one. A container is made with its devices, so even one that won't run needs them."""
@@ -139,9 +174,12 @@ class Driver:
 
     def _reuse(self, old: Sandbox, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
         if running and old.is_running:
+            self._require_alive(old, request, 0)
             return old, container.await_verdict(self._client, old)  # Its supervisor may have refused a restart.
         if running:
-            return old, container.start(self._client, old, request)
+            verdict = container.start(self._client, old, request)
+            self._require_alive(old, request, outcome.START_SECONDS)
+            return old, verdict
         if self._options["state"] == "stopped":
             container.stop(self._client, old)
         return old, None
@@ -152,7 +190,13 @@ class Driver:
             if self._old:
                 container.remove(self._client, self._old)
         self._tidy("pruning volumes", lambda: volumes.prune(self._client, self._name, keep=new.runtime_volume))
+        if running and not self._old:  # With nothing to go back to, one that crashes stays, for its log.
+            self._require_alive(new, request, outcome.START_SECONDS)
         return new, verdict
+
+    def _require_alive(self, sandbox: Sandbox, request: Request, seconds: float) -> None:
+        if not self._is_job:
+            outcome.require_alive(self._client, sandbox, request, seconds)
 
     def _swap_in(self, request: Request, running: bool) -> tuple[Sandbox, dict[str, Any] | None]:
         """Whichever step fails, the new one is gone and the old one is as it was."""
@@ -165,19 +209,30 @@ class Driver:
             if old:
                 client.stop(old.id)  # Two workloads shouldn't meet on one device or port.
             verdict = container.start(client, new, request) if running else None
+            if old and running:
+                self._require_alive(new, request, outcome.START_SECONDS)
             if old:
                 client.rename(old.id, self._outgoing)
                 undo.add(lambda: client.rename(old.id, self._name))
                 client.rename(new.id, self._name)
         return new, verdict
 
-    def _wait(self, current: Sandbox) -> dict[str, object]:
-        status = self._client.wait(current.id, timeout=None)["StatusCode"]
-        tail = container.output(self._client, current)
-        outcome = {"status": status, "output": tail.text(), "truncated": tail.is_cut, "container": self._shown(current)}
-        if self._options["cleanup"]:
-            self._tidy(f"removing {self._name}", lambda: volumes.discard(self._client, current.id))
+    def _wait(self, request: Request, job: Sandbox, verdict: dict[str, Any] | None, result: dict[str, Any]) -> None:
+        """Add the job's outcome to the result."""
+        try:
+            status = self._client.wait(job.id, timeout=None)["StatusCode"]
+            result.update(outcome.of(self._client, job, status, container.last_end(job)))
+        except APIError as error:
+            if error.status_code not in (404, 409):
+                raise
+            message = f"{self._name} was removed or replaced while this task waited for it"
+            raise BenchleaseError("missing_sandbox", message, "Give each job a name of its own.") from None
+        if self._options["cleanup"] or request.wish:
+            self._tidy(f"removing {self._name}", lambda: self._see_off(job))
         if status:
-            error = BenchleaseError("workload_failed", f"{self._name} exited {status}", "See `output`.")
-            outcome.update(error.as_dict(), failed=True)
-        return outcome
+            raise outcome.failure(self._client, request, verdict, f"exited {status}", result)
+
+    def _see_off(self, job: Sandbox) -> None:
+        with self._turn(), suppress(NotFound):
+            if self._options["cleanup"]:
+                volumes.discard(self._client, job.id)

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ... import durations
+from ...client import taking
 from ...client.connection import Connection
 from ...config import stored
 from ...config.locations import ENGINE_SOCKETS
@@ -19,10 +23,18 @@ if TYPE_CHECKING:
     from ..record import Sandbox
 
 
+def _timeout_of(given: dict[str, Any]) -> int | None:
+    try:
+        return durations.seconds_in(given["timeout"]) if given.get("timeout") else None
+    except ValueError as error:
+        raise BenchleaseError("invalid_option", f"lease.timeout: {error}", "Give it a unit.") from None
+
+
 def wish_of(given: dict[str, Any] | None) -> dict[str, Any] | None:
     """The option `lease` in one spelling."""
     if given is None:
         return None
+    _timeout_of(given)
     try:
         requests.Hold(targets=given["targets"] or (), tag=given["tag"] or "", count=given["count"])
     except BenchleaseError as error:
@@ -41,8 +53,10 @@ def local_engine(docker_host: str) -> str:
 
 
 class Leases:
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._options = options
+    """`tell` hears whom a lease waits for."""
+
+    def __init__(self, options: dict[str, Any], tell: Callable[[str], object] = len) -> None:
+        self._options, self._tell = options, tell
         self._name: str = options["name"]
         self._keeper = Connection()
         self._engine = local_engine(options["docker_host"])
@@ -58,16 +72,20 @@ class Leases:
             raise BenchleaseError("not_installed", "`lease` needs the bench's root helper", stored.SET_UP)
 
     def hold(self, wish: dict[str, Any], prefer: list[str]) -> replies.SandboxLease:
-        label, purpose = f"sandbox {self._name}"[:200], self._options["lease"]["purpose"] or ""
-        request = requests.Hold(
-            **wish, engine=self._engine, name=self._name, prefer=prefer, label=label, purpose=purpose
-        )
-        try:
-            return self._keeper.ask(request)
-        except BenchleaseError as error:
-            if error.code in ("busy", "device_in_use"):
-                error.hint = "Run the task again when it is free. See: benchlease status"
-            raise
+        given, started = self._options["lease"], time.monotonic()
+        timeout = _timeout_of(given)
+        about: dict[str, Any] = {"label": f"sandbox {self._name}"[:200], "purpose": given["purpose"] or ""}
+        waits = bool(given.get("wait") or timeout)
+        request = requests.Hold(**wish, **about, engine=self._engine, name=self._name, prefer=prefer, wait=waits)
+        while True:
+            try:
+                return self._keeper.ask(request, timeout, taking.waiting(self._tell), started)
+            except BenchleaseError as error:
+                if waits and error.code == "device_in_use":  # The keeper has kept its place.
+                    continue
+                if error.code in ("busy", "device_in_use"):
+                    error.hint = "To queue for it, set lease.wait, or add --wait. See: benchlease status"
+                raise
 
     def keep_only_for(self, sandbox: Sandbox | None) -> list[replies.Lease]:
         """If this fails, the keeper ends a lease whose container is gone."""

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import json
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...cdi import names, paths
@@ -11,15 +14,13 @@ from ...config import vendors
 from ...errors import BenchleaseError
 from .. import hosts, launch
 from ..plan import SEAL_VARIABLE, VERSION
-from ..record import SUMMARY_LABEL
-from . import leases, options
+from ..record import IMAGE_LABEL, SUMMARY_LABEL
+from . import images, leases, limits, options
 
 if TYPE_CHECKING:
-    from ..plan import Plan
+    from ..plan import Inquiry, Plan
 
 AS_GIVEN = ("user", "working_dir", "network_mode", "read_only", "restart_policy", "entrypoint", "interactive", "tty")
-# By option, the daemon's field and how many of its units make one of ours.
-LIMITS = {"memory": ("Memory", 1), "cpus": ("NanoCpus", 10**9), "pids_limit": ("PidsLimit", 1)}
 # The daemon has its own value for these, which would hide the workload's.
 SET_BY_DAEMON = ("PATH", "HOSTNAME")
 
@@ -30,14 +31,17 @@ class Request:
         self._given = given
         self.name: str = given["name"]
         self.wish = leases.wish_of(given["lease"])
-        self._cgroup_parent: dict[str, str] = {}
+        self._cgroup_parent: dict[str, str] = {}  # By cgroup driver.
+        self.is_attached = False  # Whether its standard input ends with that of the command which attaches to it.
         self._env = options.texts("env", given["env"])
         self._fields: dict[str, Any] = {
-            **{name: given[name] for name in AS_GIVEN},
-            **{name: given[name] or None for name in (*LIMITS, "shm_size")},
+            **{name: given[name] for name in (*AS_GIVEN, *limits.OPTIONS, "init")},
             "command": options.words(given["command"]),
             "lease": self.wish,
-            "policy": {**vars(Policy(given["policy"])), "baseline": given["policy"]["baseline"]},
+            "policy": {
+                **vars(Policy(given["policy"])),
+                **{key: given["policy"][key] for key in ("baseline", "read_image")},
+            },
             "groups": sorted(set(given["groups"])),
             "mounts": options.mounts(given["mounts"]),
             "tmpfs": options.tmpfs(given["tmpfs"]),
@@ -49,6 +53,12 @@ class Request:
         }
         self.set_leased(None)
 
+    @classmethod
+    def with_image(cls, client: Any, given: dict[str, Any], check_mode: bool, tell: Callable[[str], object]) -> Request:
+        request = cls(given)  # Bad options are refused ahead of a long pull.
+        request.image = images.obtain(client, given["image"], given["pull"], check_mode, tell) or {"Id": given["image"]}
+        return request
+
     def set_leased(self, held: dict[str, Any] | None) -> None:
         """`held` has the `targets` of its lease, their `cdi` IDs, and for a container to be made, its slice."""
         given = self._given
@@ -57,10 +67,18 @@ class Request:
         self._fields.update(cdi_devices=self.devices, spec_dirs=self.spec_dirs or None)
         for option, (vendor, _) in vendors.COMPAT.items():
             self._fields[option] = {"auto": vendor in vendors.of(self.devices), "on": True, "off": False}[given[option]]
-        self._fields["rocm_compat"] = self._fields["rocm_compat"] or None  # As in a sandbox that has no such field.
         self._fields["leased"] = held and {key: held[key] for key in ("targets", "cdi")}
         if held and "slice" in held:
             self._cgroup_parent = {"systemd": held["slice"], "cgroupfs": held["cgroup"]}
+
+    def put_under(self, cgroup_parent: str) -> None:
+        """For a sandbox that is started from inside a lease."""
+        self._cgroup_parent = dict.fromkeys(("systemd", "cgroupfs"), cgroup_parent)
+
+    def without_devices(self) -> Request:
+        bare = copy.copy(self)
+        bare.devices = []
+        return bare
 
     def summary(self) -> dict[str, Any]:
         """Safe to show: it has the names in `env`, not the values. Unset options are left out, so new ones can come."""
@@ -89,9 +107,6 @@ class Request:
             raise options.invalid("neither the task nor the image says what to run", "Set `command`.")
         return words
 
-    def _limits(self) -> dict[str, int]:
-        return {key: round(self._fields[name] * unit) for name, (key, unit) in LIMITS.items() if self._fields[name]}
-
     def _own_mounts(self) -> list[tuple[str, str, str]]:
         fields = self._fields
         mounts = [(mount["Target"], "ro" if mount["ReadOnly"] else "rw", "mounts") for mount in fields["mounts"]]
@@ -105,29 +120,31 @@ class Request:
         wanted_as_they_are = {*policy["read_write"], *(path for path, _, _ in self._own_mounts())}
         return sorted(ipc.union(policy["accept_read_only"]) - wanted_as_they_are) if self.devices else []
 
-    def plan(self, runtime_path: str, only_resolve: bool, has_host_dev: bool) -> Plan:
+    def plan(self, runtime_path: str, inquiry: Inquiry | None, has_host_dev: bool) -> Plan:
         fields = self._fields
         return {
             "runtime": runtime_path,
             "has_devices": bool(self.devices),
-            "only_resolve": only_resolve,
+            "inquiry": inquiry,
+            "has_init": fields["init"],
             "user": fields["user"] or self.image["Config"].get("User") or "",
             "is_tasks_user": bool(fields["user"]),
             "groups": fields["groups"],
             "environment": self._environment(),
             "policy": fields["policy"],
             "mounts": self._own_mounts(),
+            "volumes": sorted(os.path.join("/", path) for path in self.image["Config"].get("Volumes") or ()),
             "compat": {option: table for option, (_, table) in vendors.COMPAT.items() if fields[option]},
             "has_host_dev": has_host_dev,
         }
 
-    def container_config(self, seal: str, info: dict[str, Any], only_resolve: bool) -> dict[str, Any]:
+    def container_config(self, seal: str, info: dict[str, Any], is_inquiry: bool) -> dict[str, Any]:
         """All but the supervisor's own entrypoint and mounts."""
         fields, environment = self._fields, self._environment()
         passed = {name: environment[name] for name in SET_BY_DAEMON if name in environment}
         passed.update({**launch.ENVIRONMENT, SEAL_VARIABLE: seal})
-        ports = {} if only_resolve else fields["published_ports"]
-        has_devices = self.devices and not only_resolve
+        ports = {} if is_inquiry else fields["published_ports"]
+        has_devices = self.devices and not is_inquiry
         return {
             "Image": self.image["Id"],
             "Cmd": self._command(),
@@ -137,10 +154,15 @@ class Request:
             "User": "0:0",
             "WorkingDir": fields["working_dir"] or "",
             "OpenStdin": bool(fields["interactive"]),
+            "StdinOnce": self.is_attached,
             "Tty": bool(fields["tty"]),
             "ExposedPorts": {port: {} for port in ports},
             "Healthcheck": {"Test": ["NONE"]},  # It would run outside the confinement.
-            "Labels": {**fields["labels"], SUMMARY_LABEL: json.dumps(self.summary(), sort_keys=True)},
+            "Labels": {
+                **fields["labels"],
+                IMAGE_LABEL: self._given["image"],
+                SUMMARY_LABEL: json.dumps(self.summary(), sort_keys=True),
+            },
             "HostConfig": {
                 "Mounts": list(fields["mounts"]),
                 "Tmpfs": fields["tmpfs"],
@@ -149,27 +171,21 @@ class Request:
                 "CapAdd": ["SETUID", "SETGID", "SETPCAP"],  # For the supervisor to become the user.
                 "SecurityOpt": hosts.security_options(info),
                 "Init": False,
-                "CgroupParent": self._cgroup_parent.get(info["CgroupDriver"], ""),
+                "CgroupParent": "" if is_inquiry else self._cgroup_parent.get(info["CgroupDriver"], ""),
                 "NetworkMode": fields["network_mode"],
                 "PortBindings": ports,
                 "ReadonlyRootfs": fields["read_only"],
-                "RestartPolicy": {"Name": "no" if only_resolve else fields["restart_policy"]},
-                "ShmSize": fields["shm_size"] or 0,
+                "RestartPolicy": {"Name": "no" if is_inquiry else fields["restart_policy"]},
                 "Ulimits": fields["ulimits"],
-                **self._limits(),
+                **limits.host_config(fields, info),
             },
         }
 
-    def verify_kept(self, details: dict[str, Any]) -> None:
+    def verify_kept(self, details: dict[str, Any], is_inquiry: bool) -> None:
         """A daemon drops what it can't do or doesn't know, at most with a warning."""
-        for name, (key, _) in LIMITS.items():
-            if (self._fields[name] or 0) > 0 and not details["HostConfig"].get(key):
-                raise BenchleaseError(
-                    "limit_unsupported",
-                    f"the daemon can't enforce `{name}`, and would run the sandbox without that limit",
-                    "Its host lacks that cgroup controller; `docker info` has the warning.",
-                )
-        if self._cgroup_parent and details["HostConfig"]["CgroupParent"] not in self._cgroup_parent.values():
+        limits.verify_kept(self._fields, details["HostConfig"])
+        parents = () if is_inquiry else self._cgroup_parent.values()
+        if parents and details["HostConfig"]["CgroupParent"] not in parents:
             message = "the daemon doesn't put the container into the lease's slice"
             raise BenchleaseError("lease_unsupported", message, "It needs the cgroup driver systemd or cgroupfs.")
         offered = self.image["Config"].get("Env") or ()

@@ -10,7 +10,7 @@ from ...config.locations import ENGINE_SOCKETS
 from ...errors import BenchleaseError, printable
 from .. import plan
 from ..engine import Engine
-from ..record import SUMMARY_LABEL, Sandbox
+from ..record import Sandbox
 from .leases import Leases, local_engine
 
 UNITS = "/etc/systemd/system"
@@ -33,7 +33,7 @@ def main(engine_name: str) -> int:
     """Returns when no sandbox is left waiting."""
     try:
         engine = Engine((engine_name,))
-        listed = engine.ask("ps", "--all", "--quiet", f"--filter=label={SUMMARY_LABEL}").decode().split()
+        listed = engine.sandbox_ids()
     except BenchleaseError as error:
         return error.report()
     for container in listed:
@@ -49,7 +49,7 @@ def _revive(engine: Engine, engine_name: str, container: str) -> None:
     name, pause, last_cause = container, 1, ""
     while True:
         try:
-            sandbox = engine.find(container)
+            sandbox = engine.find(container, may_be_id=True)
             name = sandbox.name
             if sandbox.failed_to_restart and engine.download(sandbox.id, plan.VERDICT) != plan.CALLED_OFF:
                 _hold_its_lease(engine_name, sandbox)

@@ -42,6 +42,16 @@ def download(client: Any, container: str, path: str) -> bytes:
             time.sleep(0.05)
 
 
+def mentions(client: Any, container: str, directory: str, word: bytes) -> bool:
+    """Whether some file in the directory has the word."""
+    seen = b""
+    with suppress(NotFound):
+        for chunk in client.get_archive(container, directory)[0]:
+            if word in (seen := seen[-len(word) :] + chunk):
+                return True
+    return False
+
+
 def _streaming(client: Any, method: str, path: str, **request: Any) -> Any:
     url = f"{client.base_url}/v{client.api_version}{path}"
     response = client.request(method, url, stream=True, **request)

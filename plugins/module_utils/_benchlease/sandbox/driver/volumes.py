@@ -16,14 +16,13 @@ from ...cdi.paths import SUPERVISOR
 from ...undo import Undo
 from .. import archive
 from ..launch import PRIVATE
-from ..record import RUNTIME_VOLUME
+from ..record import RUNTIME_VOLUME, SCAFFOLD
 from . import transfer
 
 RUNTIME_LABEL = "benchlease.confine.runtime"
 SANDBOX_LABEL = "benchlease.confine.supervisor-of"
 # The last file of an upload, with the name of its directory. So two uploads at once don't touch each other's files.
 CURRENT = "current"
-SCAFFOLD = "benchlease-scaffold-"
 SCAFFOLD_SECONDS = 3600
 
 

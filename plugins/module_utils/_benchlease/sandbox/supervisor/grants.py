@@ -9,13 +9,12 @@ import stat
 from ...cdi import paths
 from ...errors import BenchleaseError
 from ..plan import RUN_DIRECTORIES
-from .ruleset import Opened, Ruleset
+from . import locating
+from .ruleset import Opened, Ruleset, follow
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..rules import Rule
-
-MAX_LINKS = 40
 
 
 class Grant(Opened):
@@ -24,8 +23,12 @@ class Grant(Opened):
     def __init__(self, rule: Rule, ruleset: Ruleset) -> None:
         super().__init__(rule.path)
         self.rule = rule
+        self.end, self.links = (self.real_path, []) if self.real_path == rule.path else follow(rule.path)
         self.is_mounted_writable = not os.fstatvfs(self.descriptor).f_flag & os.ST_RDONLY
-        ruleset.add(rule, self)
+        # The image's rules have real paths, and the workload may have put a link or a node there since.
+        self.is_void = rule.is_images and (self.real_path != rule.path or self.is_device)
+        if not self.is_void:
+            ruleset.add(rule, self)
         os.close(self.descriptor)
 
     @property
@@ -36,41 +39,67 @@ class Grant(Opened):
 
 
 class Writable:
-    def __init__(self, grants: list[Grant]) -> None:
-        self._grants = [grant for grant in grants if grant.rule.writes]
-        self._starts = tuple(grant.real_path for grant in self._grants)
+    """The rules that allow writes, each after its real path."""
+
+    def __init__(self, located: list[tuple[str, Rule]]) -> None:
+        self._located = [(path, rule) for path, rule in located if rule.writes]
+        self._starts = tuple(path for path, _ in self._located)
+
+    @classmethod
+    def among(cls, grants: list[Grant]) -> Writable:
+        return cls([(grant.real_path, grant.rule) for grant in grants])
 
     def rule_over(self, path: str) -> Rule | None:
         if not path.startswith(self._starts):  # As with nearly all of a spec's mounts.
             return None
-        return next((grant.rule for grant in self._grants if paths.is_within(path, grant.real_path)), None)
+        return next((rule for start, rule in self._located if paths.is_within(path, start)), None)
 
 
 def unreachable(origin: str, path: str, error: OSError) -> BenchleaseError:
     return BenchleaseError(
         "missing_path",
         f"{origin}: the workload's user can't reach {path}: {error.strerror}",
-        "Paths are those inside the container. Correct this one, or mount something there.",
+        locating.mode_hint(path)
+        or "Paths are those inside the container. Correct this one, mount something there, or add policy.optional.",
     )
 
 
 class Confinement:
-    """The rules that apply here, each with its `real_path`. Raises unless all pass their checks."""
+    """The rules that apply here. Raises unless all pass their checks. The `optional` paths may be missing."""
 
-    def __init__(self, rules: list[Rule], runtime: str) -> None:
+    def __init__(self, rules: list[Rule], runtime: str, optional: list[str]) -> None:
         self.warnings: list[str] = []
-        self._narrowed: set[str] = set()
+        self._narrowed = {rule.path for rule in rules if rule.origin == "policy.read_only"}
         while True:
             self.ruleset = Ruleset()
-            grants = _opened(rules, self.ruleset)
-            writable = Writable(grants)
-            for grant in grants:
+            self.grants = _opened(rules, self.ruleset, optional)
+            writable = Writable.among(self.grants)
+            for grant in self.grants:
                 _check_location(grant, writable, runtime)
-            if not self._narrow(grants, writable):
+            if not self._narrow(self.grants, writable):
                 break
-        for grant in grants:
+        for grant in self.grants:
             self._admit_chmod_of_socket(grant)
-        self.granted = [{**vars(g.rule), "real_path": g.real_path} for g in grants if _holds_as_reported(g, writable)]
+
+    def add_images(self, rules: list[Rule]) -> None:
+        """Each loses its writes if it overlaps something read-only."""
+        writable = Writable([(rule.path, rule) for rule in rules])
+        for grant in self.grants:
+            _refuse_changeable_links(grant, writable)
+        for rule in (rule for rule in rules if rule.writes):
+            if other := _read_only_in_the_way(rule.path, self.grants):
+                rule.access = "ro"
+                if paths.is_within(other.path, rule.path) and other.path != rule.path:
+                    self.warnings.append(
+                        f"{rule.path} (image) is read-only in this sandbox, since {other.path} ({other.origin}) lies "
+                        "under it and must not be written"
+                    )
+        self.grants += [grant for grant in _opened(rules, self.ruleset, []) if not grant.is_void]
+
+    def granted(self) -> list[dict[str, str]]:
+        """Each rule with its `real_path`. Raises if the kernel would allow more than one of them says."""
+        writable = Writable.among(self.grants)
+        return [{**vars(g.rule), "real_path": g.real_path} for g in self.grants if _holds_as_reported(g, writable)]
 
     def stand_in_for_tmp(self) -> str | None:
         """Another place for temporary files, if /tmp had to become read-only."""
@@ -105,30 +134,36 @@ class Confinement:
             )
 
 
-def _opened(rules: list[Rule], ruleset: Ruleset) -> list[Grant]:
+def _opened(rules: list[Rule], ruleset: Ruleset, optional: list[str]) -> list[Grant]:
     grants = []
     for rule in rules:
         try:
             grants.append(Grant(rule, ruleset))
         except OSError as error:
-            if not (rule.is_built_in and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)):
+            is_missing = error.errno in (errno.ENOENT, errno.ENOTDIR)
+            may_be_missing = rule.is_built_in or (rule.origin.startswith("policy.") and rule.path in optional)
+            if not (
+                rule.is_images or (may_be_missing and is_missing) or (rule.is_built_in and error.errno == errno.EACCES)
+            ):
                 raise unreachable(rule.origin, rule.path, error) from None
     return grants
 
 
-def _follow(path: str) -> tuple[str, list[str]]:
-    """Where `path` leads, and where each link on the way really is."""
-    links: list[str] = []
-    here, remaining = "/", path.split("/")
-    while remaining and len(links) <= MAX_LINKS:
-        step = os.path.normpath(os.path.join(here, remaining.pop(0)))
-        if os.path.islink(step):
-            links.append(step)
-            target = os.readlink(step)
-            remaining[:0] = target.split("/")
-            step = "/" if target.startswith("/") else here
-        here = step
-    return here, links
+def _refuse_changeable_links(grant: Grant, writable: Writable) -> None:
+    for link in filter(writable.rule_over, grant.links):
+        raise paths.unsafe(
+            grant.rule.path, grant.rule.origin, f"leads through {link}, a link that the workload can change"
+        )
+
+
+def _read_only_in_the_way(path: str, grants: list[Grant]) -> Rule | None:
+    """What a spec or the task has read-only, and a writable rule on `path` would open."""
+    for grant in (grant for grant in grants if not (grant.rule.writes or grant.rule.is_built_in)):
+        # A spec's directory may hold FIFOs and nodes, which a read-only mount doesn't protect.
+        is_exposed = grant.takes_writes or (grant.rule.is_devices and stat.S_ISDIR(grant.status.st_mode))
+        if paths.is_within(path, grant.real_path) or (is_exposed and paths.is_within(grant.real_path, path)):
+            return grant.rule
+    return None
 
 
 def _check_location(grant: Grant, writable: Writable, runtime: str) -> None:
@@ -143,12 +178,9 @@ def _check_location(grant: Grant, writable: Writable, runtime: str) -> None:
         # The image chose its links, and must not choose devices or kernel files with them.
         if real_path in paths.TOO_BROAD or (paths.is_kernels(real_path) and not paths.is_kernels(rule.path)):
             raise paths.unsafe(rule.path, rule.origin, f"leads to {real_path} in this image")
-        end, links = _follow(rule.path)
-        for link in links:
-            if writable.rule_over(link):
-                raise paths.unsafe(rule.path, rule.origin, f"leads through {link}, a link that the workload can change")
-        if end != real_path:
-            raise paths.unsafe(rule.path, rule.origin, f"led to {real_path}, and a moment later to {end}")
+        _refuse_changeable_links(grant, writable)
+        if grant.end != real_path:
+            raise paths.unsafe(rule.path, rule.origin, f"led to {real_path}, and a moment later to {grant.end}")
     for private in (paths.SUPERVISOR, runtime):
         paths.refuse_exposure(real_path, rule.origin, private)
 

@@ -66,6 +66,7 @@ class Identity:
         self.groups = {self.gid, *(_id_of(extra, groups, "group") for extra in extra_groups)}
         if account and not group:
             self.groups.update(int(entry[2]) for entry in groups if account[0] in entry[3].split(","))
+        self.name = account[0] if account and account[0].isprintable() else "root" if not self.uid else f"uid{self.uid}"
         self._home = account[5] if account else ""
 
     def own_home(self) -> str | None:

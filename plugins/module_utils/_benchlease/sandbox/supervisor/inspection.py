@@ -12,6 +12,8 @@ from ...kernel import libc, procfs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ...cdi.requirements import Need, Requirements
 
 MOUNTINFO = "/proc/self/mountinfo"
@@ -35,6 +37,9 @@ class Mounts:
         self._table = [mount[:2] for mount in procfs.mounts()] if is_genuine else []
         if [point for _, point in self._within("/proc")].count("/proc") != 1 or self._within(f"/proc/{os.getpid()}"):
             raise displaced("/proc")
+
+    def points(self) -> list[str]:
+        return [point for _, point in self._table]
 
     def _within(self, directory: str) -> list[tuple[int, str]]:
         likely = [mount for mount in self._table if mount[1].startswith(directory)]  # There may be thousands.
@@ -132,6 +137,17 @@ def refuse_closed_devices(needs: Requirements) -> list[str]:
         if cause:
             warnings.append(f"uid {os.getuid()} can't open {need.path} of {need.place.file}: {os.strerror(cause)}")
     return warnings
+
+
+def refuse_start_hooks(needs: Requirements) -> None:
+    for entry in needs.ignored:
+        hooks: Any = entry["value"] if entry["field"] == "hooks" else ()
+        for hook in (hook for hook in hooks if hook["hookName"] == "startContainer"):
+            raise BenchleaseError(
+                "unsafe_hook",
+                f"{entry['file']} has a startContainer hook, which runs the image's {hook['path']} unconfined, as root",
+                "Make it a createContainer hook, which runs a program of the host, or take it out of the spec.",
+            )
 
 
 def _mount_id(path: str) -> int | None:

@@ -9,6 +9,7 @@ from ...cdi import paths
 from ...kernel import landlock as ll
 from ..rules import Rule
 
+MAX_LINKS = 40
 READ = ll.ACCESS_FS_READ_FILE | ll.ACCESS_FS_READ_DIR | ll.ACCESS_FS_EXECUTE | ll.ACCESS_FS_RESOLVE_UNIX
 OVERWRITE = ll.ACCESS_FS_WRITE_FILE | ll.ACCESS_FS_TRUNCATE
 RESHAPE = (
@@ -23,6 +24,7 @@ RESHAPE = (
 )
 RIGHTS = {
     "none": 0,
+    "list": ll.ACCESS_FS_READ_DIR,
     "r": READ,
     "w": OVERWRITE,
     "ro": READ,
@@ -30,6 +32,21 @@ RIGHTS = {
     "rw": READ | OVERWRITE | RESHAPE,
     "rw_existing": READ | OVERWRITE,
 }
+
+
+def follow(path: str) -> tuple[str, list[str]]:
+    """Where `path` leads, and where each link on the way really is."""
+    links: list[str] = []
+    here, remaining = "/", path.split("/")
+    while remaining and len(links) <= MAX_LINKS:
+        step = os.path.normpath(os.path.join(here, remaining.pop(0)))
+        if os.path.islink(step):
+            links.append(step)
+            target = os.readlink(step)
+            remaining[:0] = target.split("/")
+            step = "/" if target.startswith("/") else here
+        here = step
+    return here, links
 
 
 class Opened:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import os
-import stat
 import time
 
 from ...errors import CANNOT_RUN, BenchleaseError
 from ...kernel import procfs
 from ...kernel.descriptors import memfd_create
 from ..plan import SEAL_VARIABLE, VERDICT, VISIT_VARIABLE, verdict_in
-from . import grants, inspection, ruleset, workload
+from . import ruleset, workload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +47,9 @@ def _carry_out(visit: Visit) -> None:
     workload.take_account(*process["account"])
     _enter(os.path.join(process["directory"], visit.get("directory") or ""))
     if "locate" in visit:
-        _say("", _locate(visit["locate"]))
+        from .locating import obstacles  # A command needn't wait for its imports.
+
+        _say("", obstacles(visit["locate"]))
         return
     ruleset.enforce_again(verdict["rules"])
     workload.become(visit["command"], {**process["environment"], **visit["environment"]})
@@ -78,28 +78,6 @@ def _enter(directory: str) -> None:
     try:
         os.chdir(directory)
     except OSError as error:
-        raise grants.unreachable("the working directory", directory, error) from None
+        from .grants import unreachable
 
-
-def _locate(path: str) -> dict[str, object]:
-    """Where the path leads, and what would stop the workload's user there even with a rule."""
-    place: dict[str, object] = {"real_path": os.path.realpath(path), "obstacle": None}
-    try:
-        status, is_read_only = os.stat(path), os.statvfs(path).f_flag & os.ST_RDONLY
-    except OSError as error:
-        return {**place, "obstacle": f"uid {os.getuid()} can't reach it: {error.strerror}"}
-    denials = {verb: inspection.denial(path, mode) for verb, mode in (("read", os.R_OK), ("write", os.W_OK))}
-    refused = [verb for verb, cause in denials.items() if cause]
-    is_device = stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode)
-    if is_device and errno.EPERM in denials.values():
-        numbers = os.major(status.st_rdev), os.minor(status.st_rdev)
-        if len(refused) == len(denials):
-            place.update(obstacle="device {}:{} is closed to this sandbox".format(*numbers), closed=numbers)
-        else:  # A lease closes a node for both.
-            place["obstacle"] = f"the daemon doesn't let this container {refused[0]} it"
-    elif is_read_only and "read" not in refused and (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
-        place["obstacle"] = "it is mounted read-only"
-    elif refused:
-        owner = f"mode {status.st_mode & 0o7777:04o} and owner {status.st_uid}:{status.st_gid}"
-        place["obstacle"] = f"its {owner} don't let uid {os.getuid()} {' or '.join(refused)} it"
-    return place
+        raise unreachable("the working directory", directory, error) from None

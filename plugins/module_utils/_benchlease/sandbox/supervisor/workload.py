@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import signal  # noqa: F401 - spawn.become imports it after Landlock has closed the runtime
 import stat
 import sys
-import warnings  # noqa: F401 - and so does os.execvpe
+import warnings  # noqa: F401 - os.execvpe imports it after Landlock has closed the runtime
 
 from ...kernel import credentials, spawn
 
@@ -27,22 +25,6 @@ def take_account(uid: int, gid: int, groups: list[int]) -> None:
         if status.st_uid == 0 and (stat.S_ISFIFO(status.st_mode) or os.isatty(descriptor)):
             os.fchmod(descriptor, 0o666)
     credentials.become(uid, gid, groups)
-
-
-def verify_runnable(program: str, environment: dict[str, str]) -> None:
-    """Once the verdict is out, a failed exec may come too late for the task."""
-    places = environment.get("PATH", os.defpath).split(":")
-    problem = errno.ENOENT
-    for candidate in [program] if "/" in program else [os.path.join(place, program) for place in places]:
-        if os.path.isfile(candidate):
-            problem = errno.EACCES
-            try:
-                os.close(os.open(candidate, os.O_RDONLY))
-            except PermissionError:
-                continue
-            if os.access(candidate, os.X_OK):
-                return
-    raise spawn.cannot_execute(program, OSError(problem, os.strerror(problem)))
 
 
 def become(command: list[str], environment: dict[str, str]) -> NoReturn:
