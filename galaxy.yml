@@ -21,6 +21,7 @@ build_ignore:
   - lab
   - molecule
   - pyproject.toml
+  - python
   - run-*
   - scripts
   - tests/*.py

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from lab import Bench, new_bench, playbooks
 
-from . import commands, fleet, guard, hiding, plays, queue, resolver, sandboxes
+from . import commands, files, fleet, guard, hiding, plays, queue, resolver, sandboxes
 from .timing import HEADER, Budget, Comparison
 
 PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "plays": plays.compare,
     "sandboxes": sandboxes.compare,
     "resolver": lambda _: resolver.compare(),
+    "files": files.compare,
     "fleet": fleet.compare,
 }
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from lab import Bench, new_bench, progress, releases, wheels
+from lab import Bench, new_bench, progress, python, releases, wheels
 from lab.host import wait_until
 
 from . import sizes
@@ -46,6 +46,16 @@ RIVALS = {
 FLOOR = {"python": (":", "/usr/bin/python3 -IS -c pass"), "sudo": (":", "sudo -n /usr/local/bin/nothing")}
 SET_UP_FLOOR = """echo '#!/usr/bin/python3 -IS' | install /dev/stdin /usr/local/bin/nothing
 echo 'alice ALL = (root) NOPASSWD: /usr/local/bin/nothing' >/etc/sudoers.d/floor"""
+# Also after a pause, since the kernel moves a process between cgroups faster just after another move.
+FROM_PYTHON = """import benchlease, statistics, time
+times = []
+for _ in range(41):
+    time.sleep({pause})
+    start = time.perf_counter()
+    with benchlease.lease("kv260"):
+        pass
+    times.append(time.perf_counter() - start)
+print(statistics.median(times[1:]))"""
 LARGE = f"{sizes.TARGETS} targets, {sizes.HISTORY:,} entries"
 
 
@@ -83,7 +93,14 @@ def compare(_: Bench) -> Iterator[Comparison]:
 def _beside_labgrid(small: Bench, large: Bench) -> Iterator[Comparison]:
     progress("Timing the command beside labgrid")
     commands = {**{verb: VERBS[verb] for verb in RIVALS}, **{f"their {verb}": PEERS[verb] for verb in PEERS}}
-    for size, times in zip(("1 target", LARGE), medians_on([small, large], "alice", commands), strict=True):
+    timed = medians_on([small, large], "alice", commands)
+    for bench, size, times in zip((small, large), ("1 target", LARGE), timed, strict=True):
+        python.install_wheel(bench)
+        both = times["their acquire"] + times["their release"]
+        for pause, pace in ((0, "back to back"), (0.2, "after a pause")):
+            script = FROM_PYTHON.format(pause=pause)
+            ours = float(bench.run(f"({FREE}) 2>&-; {python.VENV}/bin/python", "alice", stdin=script).stdout)
+            yield Comparison(f"`benchlease.lease`, {pace}, {size}", ours, "labgrid `acquire` + `release`", both, 25)
         for verb, (theirs, goal) in RIVALS.items():
             title, seconds = " + ".join(f"`{name}`" for name in theirs), sum(times[f"their {name}"] for name in theirs)
             yield Comparison(f"`{verb}`, {size}", times[verb], f"labgrid {title}", seconds, goal)

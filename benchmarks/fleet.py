@@ -56,5 +56,7 @@ def _commands(fleet: Fleet, benches: list[Bench], name: str, option: str) -> Ite
         partial(_ssh_true, benches, option),
     )
     case = f"{len(benches)} benches, {name}"
-    yield Comparison(f"`status`, {case}", status, "parallel `ssh true`", floor, goal=1 / 1.5)
-    yield Comparison(f"`run --tag`, {case}", leased, "parallel `ssh true`", floor)
+    yield Comparison(f"`status`, {case}", status, "parallel `ssh true`", floor, goal=1 / 1.3)
+    yield Comparison(
+        f"`run --tag`, {case}", leased, "parallel `ssh true`", floor, goal=1 / 2 if len(benches) == 3 else None
+    )

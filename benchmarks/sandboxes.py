@@ -101,6 +101,15 @@ def _start(bench: Bench, device: str, size: str) -> Iterator[Comparison]:
     yield Comparison(f"a sandbox's start, {size}", times["timed"], "a plain container's", times["plain"], 1 / 1.25)
 
 
+def _run(bench: Bench, device: str, size: str) -> Iterator[Comparison]:
+    lines = {
+        "ours": f"benchlease sandbox run --device {device} lab/busybox -- true",
+        "plain": f"docker run --rm --network none --device {device} lab/busybox true",
+    }
+    (times,) = medians_on([bench], "root", {name: (":", line) for name, line in lines.items()}, rounds=3)
+    yield Comparison(f"`sandbox run`, {size}", times["ours"], "`docker run --rm`, the floor", times["plain"], 1 / 2)
+
+
 def compare(bench: Bench) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as scratch:
         _fetch_community_docker(Path(scratch))
@@ -114,6 +123,10 @@ def compare(bench: Bench) -> Iterator[Comparison]:
             commands = {verb: (":", f"benchlease sandbox {line}") for verb, line in lines.items()}
             (times,) = medians_on([bench], "root", {**commands, "plain": (":", "docker exec theirs true")}, rounds=5)
             for verb in lines:
-                yield Comparison(f"`sandbox {verb}`, {size}", times[verb], "`docker exec`, the floor", times["plain"])
+                goal = 1 / 1.5 if verb == "exec" else None
+                yield Comparison(
+                    f"`sandbox {verb}`, {size}", times[verb], "`docker exec`, the floor", times["plain"], goal
+                )
+            yield from _run(bench, device, size)
         bench.run("rm /run/cdi/sized.json")
         yield from _changing(bench, Path(scratch))

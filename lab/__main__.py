@@ -5,6 +5,7 @@ import os
 import sys
 
 from . import Bench, LabError, new_bench
+from .image import PACKAGES, cached_image
 
 
 def main() -> None:
@@ -17,12 +18,17 @@ def main() -> None:
     ssh = verbs.add_parser("ssh", help="log in")
     ssh.add_argument("name", metavar="[USER@]NAME")
     ssh.add_argument("command", nargs=argparse.REMAINDER)
+    build = verbs.add_parser("build", help="build images now, instead of at their first use")
+    build.add_argument("suites", nargs="+", choices=PACKAGES)
     verbs.add_parser("list", help="list the running benches")
     options = parser.parse_args()
 
     if options.verb == "up":
         owner = int(os.environ.get("BENCHLEASE_LAB_OWNER", os.getppid()))
         print(new_bench(options.name, options.kind).start(owner).inventory)
+    elif options.verb == "build":
+        for suite in options.suites:
+            cached_image(suite)
     elif options.verb == "list":
         for running in Bench.running():
             print(running.name, running.kind, running.inventory)

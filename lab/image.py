@@ -69,10 +69,10 @@ class Image:
 def cached_image(suite: str) -> Image:
     prepare_cache()
     image = Image(CACHE / f"image-{_recipe_digest(suite)}")
-    with (CACHE / "build.lock").open("w") as lock:
+    with (CACHE / f"build-{suite}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.directory.exists():
-            draft = Image(CACHE / "draft")
+            draft = Image(CACHE / f"draft-{suite}")
             shutil.rmtree(draft.directory, ignore_errors=True)
             build(draft, suite, lock.fileno())
             draft.directory.rename(image.directory)

@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .bench import Bench
@@ -39,11 +40,32 @@ class QemuBench(Bench):
     def monitor(self) -> Path:
         return self.directory / "monitor"
 
+    def _wire(self, cable: int) -> str:
+        """What a cable's serial line leads to. With nobody on the socket, the bytes are dropped."""
+        return f"socket,id=wire{cable},path={self.directory}/wire{cable},server=on,wait=off"
+
+    @contextmanager
+    def echoing(self) -> Iterator[None]:
+        """While the block runs, each cable has a board that sends back what it gets."""
+
+        def echo(wire: socket.socket) -> None:
+            while data := wire.recv(4096):
+                wire.sendall(data)
+
+        with ExitStack() as stack:
+            pool = stack.enter_context(ThreadPoolExecutor())
+            for cable in CABLES:
+                (wire := stack.enter_context(socket.socket(socket.AF_UNIX))).connect(f"{self.directory}/wire{cable}")
+                stack.callback(wire.shutdown, socket.SHUT_RDWR)
+                pool.submit(echo, wire)
+            yield
+
     def boot(self, image: Image) -> None:
         disk = self.directory / "disk.qcow2"
         run("qemu-img", "create", "-q", "-f", "qcow2", "-b", image.disk, "-F", "raw", disk)
         machine, console = MACHINES[architecture()]
         run(
+            *("nice", "--adjustment=-10"),  # Its tests come one after the other, and so decide how long a run takes.
             *machine,
             # Software emulation runs everywhere, also on machines that are virtual themselves.
             # With two processors, one spins for minutes whenever this machine is too busy to run the other.
@@ -53,7 +75,7 @@ class QemuBench(Bench):
             *("-drive", f"file={disk},if=virtio,cache=unsafe", "-device", "virtio-rng-pci"),
             *("-netdev", "user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-10.0.2.15:22"),
             *("-device", "virtio-net-pci,netdev=net,romfile=", "-device", "qemu-xhci"),
-            *(word for n in CABLES for word in ("-chardev", f"null,id=wire{n}", "-device", _cable(n))),
+            *(word for n in CABLES for word in ("-chardev", self._wire(n), "-device", _cable(n))),
             *("-serial", f"file:{self.directory}/console.log", "-qmp", f"unix:{self.monitor},server=on,wait=off"),
             *("-pidfile", self.directory / "pid", "-daemonize"),
         )

@@ -1,11 +1,14 @@
 """Inside a lease there is only its own cable, for unmodified tools."""
 
+import os
 import subprocess
 
 import pytest
 
+from lab.host import COMMAND
 from lab.probes import EPERM, open_command, shell, try_open
 from tests.bench.test_cables import WORKS, nodes_of, openocd, with_ttys
+from tests.leases import SITE, configured
 from tests.sandboxes import lines, run
 
 # Prints each device that it tries to open, and then whether it got to set the cable's speed.
@@ -59,7 +62,7 @@ def test_it_is_still_as_transparent_as_env(qemu_bench):
 
 def test_openocd_in_a_sandbox_that_asks_for_a_cable_by_name(qemu_bench):
     with_ttys(qemu_bench)
-    qemu_bench.run("lab-import-busybox; benchlease acquire cable1")
+    qemu_bench.run("docker inspect lab/busybox || lab-import-busybox; benchlease acquire cable1")
     # The bench's own openocd and libraries stand in for an image that has them.
     mounts = [
         {"type": "bind", "source": f"/usr/{part}", "target": f"/{part}", "read_only": True} for part in ("lib", "lib64")
@@ -71,3 +74,13 @@ def test_openocd_in_a_sandbox_that_asks_for_a_cable_by_name(qemu_bench):
     qemu_bench.run("benchlease release cable1 --force")
     first, by_serial, others, node = lines(result)
     assert (first, by_serial, others != WORKS, node) == (WORKS, WORKS, True, nodes_of(qemu_bench, "cable2")[0])
+
+
+def test_from_a_laptop_one_command_sends_takes_a_free_cable_and_fetches(qemu_bench, tmp_path):
+    cables = {name: {**SITE["lease_confine_targets"][name], "tags": ["jtag"]} for name in ("cable1", "cable2")}
+    (tmp_path / "load.sh").write_text(LOADER.format("") + " >load.log")
+    laptop = {"cwd": tmp_path, "env": os.environ | {"BENCHLEASE_SSH": f"ssh -F {qemu_bench.ssh_config} -l alice"}}
+    run_there = [*COMMAND, "run", "--host", qemu_bench.name, "--tag", "jtag", "--send", "load.sh"]
+    with configured(qemu_bench, targets=cables), shell(qemu_bench, "bob", "benchlease run cable1 --"):
+        subprocess.run([*run_there, "--fetch", "load.log", "--", "sh", "load.sh"], check=True, **laptop)
+    assert (tmp_path / "load.log").read_text() == f"1.{int(nodes_of(qemu_bench, 'cable2')[0][-3:])} works\n"

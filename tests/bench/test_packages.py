@@ -14,6 +14,7 @@ import pytest
 from lab import playbooks
 from lab.host import CHECKOUT, run, wait_until
 from lab.probes import EACCES, EPERM, OPENS, Shell, open_command, rogue_loop, shell, try_open
+from lab.python import build_wheel
 from lab.releases import FIRST_RELEASE
 from plugins.module_utils._benchlease.version import VERSION
 from tests.leases import BOARD, OTHER_BOARD, RUN, SITE
@@ -44,9 +45,7 @@ def built(tmp_path_factory):
     """Both are built from the checkout as it is, with its caches and tools."""
     directory = tmp_path_factory.mktemp("built")
     run("ansible-galaxy", "collection", "build", "--output-path", directory, CHECKOUT)
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", directory], cwd=CHECKOUT, check=True
-    )
+    build_wheel(directory)
     return directory
 
 
@@ -56,7 +55,8 @@ def test_each_holds_only_what_it_should(built):
         in_wheel = {name for name in wheel.namelist() if ".dist-info/" not in name}
         version = json.load(tarball.extractfile("MANIFEST.json"))["collection_info"]["version"]
     assert in_tarball == shipped() | {"MANIFEST.json", "FILES.json"}
-    assert in_wheel == {f"{COLLECTION}/{name}" for name in (*shipped(), "galaxy.yml")}
+    package = {name.removeprefix("python/") for name in tree() if name.startswith("python/")}
+    assert in_wheel == {f"{COLLECTION}/{name}" for name in (*shipped(), "galaxy.yml")} | package
     assert f"-{version}-" in wheel.filename
 
 
@@ -158,7 +158,7 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
         before = bare_bench.run(state).stdout
         rogue.ask(f"{rogue_loop(BOARD, OTHER_BOARD, gpu)} & echo started")
         assert "was installed successfully" in control("ansible-galaxy collection install ./checkout")
-        assert "changed=2" in control(play)
+        assert "changed=1" in control(f"{play} -e '{json.dumps({'benchlease_sandboxes': []})}'")
         assert (bare_bench.run(state).stdout, rogue.ask("touch stop; wait")) == (before, "opened 0 times")
         assert lease.ask(open_command(BOARD)) == OPENS
         for user, way, path in (
@@ -173,6 +173,11 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
         wait_until(lambda: bare_bench.run(free, check=False).stdout == "", "the keeper to have the flocks")
         assert lease.process.communicate("exit 7")[1].count("\n") == 1
         assert lease.process.returncode == 7
+    # Its task gives the sandbox this release's defaults, and its GPU stays leased meanwhile.
+    container, history = (bare_bench.run(line).stdout for line in ("docker ps -q", "benchlease log gpu0"))
+    control(play)
+    assert bare_bench.run("docker ps -q").stdout not in ("", container)
+    assert (bare_bench.run("benchlease log gpu0").stdout, try_open(bare_bench, gpu, "root")) == (history, EPERM)
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(bare_bench.ssh_command("benchlease --agent 1", "bob"), **streams) as agent:
         assert Shell(agent).ask('status {"verb": "status"}') == ""  # As the first release asks.

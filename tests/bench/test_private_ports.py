@@ -1,9 +1,14 @@
 """What a lease binds on a debugger's port is its own."""
 
 import json
+import os
+import socket
+import subprocess
 
 import pytest
 
+from lab.host import COMMAND
+from lab.image import cached_image
 from lab.probes import EPERM, shell
 from tests.leases import BOARD, KEEPER, OTHER_BOARD, RUN, configured, through_ssh
 
@@ -132,6 +137,20 @@ def test_openocd_and_gdb_work_in_two_leases_at_once(bench, no_lease_is_left):
         assert [alice.ask(ask_board), bob.ask(ask_board)] == ["board:kv260", "board:arty"]
         assert bench.run(ask_board, "alice").stdout.strip() == REFUSED
         assert "benchlease run --join kv260" in denials(bench)[0]["advice"]
+
+
+def test_a_gdb_elsewhere_reaches_the_leased_openocd_through_forward(bench, no_lease_is_left):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    script = f"{openocd(simulated('kv260'), 3333)}; cat"
+    command = [*COMMAND, "run", "kv260", "--host", bench.name, "--forward", f"{port}:3333", "--", "sh", "-c", script]
+    login = os.environ | {"BENCHLEASE_SSH": f"ssh -F {bench.ssh_config} -l alice"}
+    with subprocess.Popen(command, env=login, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        assert job.stdout.readline() == b"Listening on port 3333\n"
+        # The lab's own gdb, on this machine's network.
+        gdb = ["chroot", cached_image(bench.suite).rootfs, "gdb-multiarch", "-nx", "-batch"]
+        steps = ["-ex", f"target extended-remote 127.0.0.1:{port}", "-ex", "monitor board"]
+        assert "board:kv260" in subprocess.run([*gdb, *steps], capture_output=True, text=True, check=False).stderr
 
 
 def test_the_benchs_own_service_is_reached_until_the_lease_has_one_and_is_in_nobodys_way(bench, net):

@@ -221,12 +221,14 @@ def test_an_images_writable_places_yield_to_what_is_read_only(bench):
     ]
     script = "mkdir -m 777 /one /two /two/config /three /four /four/home; chown 7 /four/home"
     script += "; echo app:x:7:7::/four/home:/bin/sh >/etc/passwd"
-    changed = image(bench, script, "WORKDIR /vendor/sub", "VOLUME /one /two /three", "USER app")
+    changed = image(bench, script, "WORKDIR /vendor/sub", "VOLUME /two /three", "USER app")
     written = ("/vendor/sub/f", "/one/state", "/two/config/f", "/four/home/f", "/three/f")
     options = {"cdi_devices": add_spec(bench, mounts=mounts), "policy": {"read_only": ["/two/config", "/four"]}}
     result = run(bench, *map(write_command, written), image=changed, **options)
     assert lines(result) == ["refused"] * 4 + ["writes"]
     assert [path for path, access in of_the_image(result).items() if access == "rw"] == ["/three"]
+    result = run(bench, write_command("/one/state"), image=changed, working_dir="/one", **options)
+    assert lines(result) == ["refused"]
     assert "/one (image) is read-only in this sandbox, since /one/state" in str(result["warnings"])
 
 

@@ -73,7 +73,7 @@ def test_two_runs_at_once_leave_a_converged_bench(bare_bench):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     for run in [subprocess.Popen(command, **options) for _ in range(2)]:
         report = run.communicate(timeout=playbooks.SECONDS)[0]
-        assert run.returncode == 0 or ("docker_error" in report and "already in use" in report), report
+        assert run.returncode == 0, report
     assert status(bare_bench)["mode"] == "kernel"
     assert "changed=0" in playbooks.play(bare_bench)
     assert bare_bench.run("docker ps -a --format '{{.Names}} {{.State}}'").stdout == "trainer running\n"

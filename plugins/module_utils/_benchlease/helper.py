@@ -12,6 +12,7 @@ import sys
 import time
 
 NAME_BYTES = 32
+KEEPER_DIED = 3  # The status if a keeper was killed between our connect and our message. Another will come.
 JOIN_SECONDS, RECONCILE_SECONDS = 10, 60  # To wait for the keeper's socket, which an upgrade may be about to make.
 
 
@@ -83,5 +84,5 @@ def main(path: str, arguments: list[str]) -> int:
         (_reconcile if arguments else _join)(path)
     except (OSError, ValueError) as error:
         os.write(2, f"{error}\n".encode())
-        return 1
+        return KEEPER_DIED if isinstance(error, (BrokenPipeError, ConnectionResetError)) else 1
     return 0

@@ -15,31 +15,53 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from ..client.connection import Connection
+    from ..client.workspace import Workspace
+
+# The requests that the keeper, which is root, has no part in.
+AS_THE_USER = (b"explain ", b"cables ", b"doctor ", b"workspace ")
 
 
 def serve(keeper: Connection) -> int:
+    workspaces: list[Workspace] = []
     try:
         for line in sys.stdin.buffer:
-            for answer in _answers(keeper, line):
+            for answer in _answers(keeper, line, workspaces):
                 sys.stdout.buffer.write(b"\n" + framing.MARK + answer)
                 sys.stdout.buffer.flush()
     except (EOFError, BrokenPipeError):
         pass
+    finally:
+        for workspace in workspaces:
+            workspace.remove()
     return 0
 
 
-def _answers(keeper: Connection, line: bytes) -> Iterator[bytes]:
+def _answers(keeper: Connection, line: bytes, workspaces: list[Workspace]) -> Iterator[bytes]:
     """A whole fleet is asked at once, so most lines pass unread: importing json is an eighth of their cost."""
     try:
-        if not line.startswith(b"explain "):
+        if not line.startswith(AS_THE_USER):
             yield from keeper.exchange(line, cancel=[0])
             return
-        from ..protocol import lines, requests
-        from .diagnosis import explain
+        from ..protocol import lines
 
-        request = lines.read_request(line, {b"explain": requests.Explain})[0]
-        yield lines.reply_line(explain(keeper, vars(request)["targets"]))
+        yield lines.reply_line(_own_answer(keeper, line, workspaces))
     except (BenchleaseError, OSError) as error:
         from ..protocol import lines
 
         yield lines.error_line(error)
+
+
+def _own_answer(keeper: Connection, line: bytes, workspaces: list[Workspace]) -> object:
+    from ..protocol import lines, requests
+    from . import diagnosis, lists
+
+    kinds = (requests.Explain, requests.Cables, requests.Doctor, requests.Workspace)
+    request = lines.read_request(line, {lines.verb_of(kind): kind for kind in kinds})[0]
+    if isinstance(request, requests.Explain):
+        return diagnosis.explain(keeper, request.targets)
+    if isinstance(request, requests.Workspace):
+        from ..client.workspace import Workspace
+
+        workspaces.append(Workspace())
+        return workspaces[-1].path
+    return lists.survey(keeper) if isinstance(request, requests.Cables) else diagnosis.examine(keeper)

@@ -103,19 +103,26 @@ def _why(options: Namespace, bench: Bench) -> None:
     output.result(options, answer, _say_why)
 
 
-def _say_checks(answer: dict[str, list[Check]]) -> None:
+def say_checks(_: Namespace, answer: dict[str, list[Check]]) -> None:
     output.table(("CHECK", "STATE", "DETAIL"), [(c["name"], c["state"], c["detail"]) for c in answer["checks"]])
     fixes = [f"{check['name']}: {check['fix']}" for check in answer["checks"] if check["fix"]]
     for line in ["", *fixes] if fixes else ():
         output.say(line)
 
 
-def _doctor(options: Namespace, keeper: Connection) -> int:
+def examine(keeper: Connection) -> dict[str, list[Check]]:
     from ..install import health
 
-    checks = health.for_doctor(keeper)
-    output.result(options, {"checks": checks}, _say_checks)
-    return int(any(check["state"] == "failed" for check in checks))
+    return {"checks": health.for_doctor(keeper)}
+
+
+def has_failed(answer: dict[str, list[Check]]) -> bool:
+    return any(check["state"] == "failed" for check in answer["checks"])
+
+
+def _doctor(options: Namespace, keeper: Connection) -> int:
+    output.result(options, answer := examine(keeper), lambda _: say_checks(options, answer))
+    return int(has_failed(answer))
 
 
 ACTIONS: Actions = {"why": _why, "doctor": _doctor}

@@ -60,31 +60,41 @@ def _log(options: Namespace, bench: Bench) -> None:
     output.result(options, reply, lambda _: output.table(header, list(map(_event_row, reply["log"]))))
 
 
-def _say_usage(reply: replies.Usage) -> None:
+def say_usage(_: Namespace, reply: replies.Usage) -> None:
     output.say(f"since {reply['since']}")
     for heading, rows in (("USER", reply["users"]), ("TARGET", reply["targets"])):
         output.say("")
         output.table((heading, *tables.USAGE_COLUMNS), list(map(tables.usage_row, rows)))
 
 
+def usage_request(options: Namespace) -> requests.Usage:
+    return requests.Usage(since=options.since or requests.USUAL_PERIOD)
+
+
 def _usage(options: Namespace, bench: Bench) -> None:
-    output.result(options, bench.ask(requests.Usage(since=options.since or requests.USUAL_PERIOD)), _say_usage)
+    output.result(options, bench.ask(usage_request(options)), lambda reply: say_usage(options, reply))
+
+
+def survey(keeper: Connection) -> dict[str, Any]:
+    from ..install import cables
+
+    return cables.survey(stored.targets_in(keeper.places))
+
+
+def say_cables(options: Namespace, found: dict[str, Any]) -> None:
+    from ..install import cables
+
+    if not options.yaml:
+        columns = ("port", "id", "serial", "probe", "product")
+        rows = [[*(c[key] for key in columns), ",".join(c["targets"]), " ".join(c["nodes"])] for c in found["cables"]]
+        output.table([*map(str.upper, columns), "TARGET", "NODES"], rows)
+        output.say("")
+    for line in cables.as_yaml(found["targets"]):
+        output.say(line)
 
 
 def _cables(options: Namespace, keeper: Connection) -> None:
-    from ..install import cables
-
-    def say(survey: dict[str, Any]) -> None:
-        if not options.yaml:
-            columns = ("port", "id", "serial", "probe", "product")
-            rows = [
-                [*(c[key] for key in columns), ",".join(c["targets"]), " ".join(c["nodes"])] for c in survey["cables"]
-            ]
-            output.table([*map(str.upper, columns), "TARGET", "NODES"], rows)
-            output.say("")
-        output.emit("\n".join(cables.as_yaml(survey["targets"])))
-
-    output.result(options, cables.survey(stored.targets_in(keeper.places)), say)
+    output.result(options, survey(keeper), lambda found: say_cables(options, found))
 
 
 ACTIONS: Actions = {"conflicts": _conflicts, "log": _log, "usage": _usage, "cables": _cables}

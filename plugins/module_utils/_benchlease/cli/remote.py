@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 
-from ..client import hosts, remote, runner
+from ..client import hosts, remote
 from ..client.connection import Connection
 from ..client.remote import RemoteBench
 from ..errors import BenchleaseError
 from ..fleet.choice import Choice
 from ..protocol import errors, requests
 from . import leases, output, run, status, tokens
+from .remote_run import RemoteRun
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +33,10 @@ def carry_out(options: Namespace, here: Callable[[Any], int | None]) -> int | No
         return here(None)
     if options.verb == "status":
         return status.of_fleet(options, named)
+    if options.verb in ("cables", "doctor", "usage"):
+        from . import surveys
+
+        return surveys.of_fleet(options, named)
     if options.verb == "acquire":
         wish = leases.acquire_request(options)
         bench, receipt = Choice(wish, options.timeout, output.note).obtain(named)
@@ -80,50 +84,25 @@ def _is_of_this_bench(token: str) -> bool:
 def _run(options: Namespace, named: list[str], here: Callable[[Any], int | None]) -> int | None:
     if output.is_set("BENCHLEASE_NO_LEASE") and named:
         raise BenchleaseError("usage", "BENCHLEASE_NO_LEASE is only for this bench", f"Unset it, or {hosts.VARIABLE}.")
-    if options.join:
-        return _enter(options, *_lease_to_join(options, named)) if named else here(None)
-    if standing := _tokens_lease(options, named):
-        return _enter(options, *standing)
+    job = RemoteRun(options)  # A wrong path or port is refused ahead of a long wait.
+    if options.join and not named:
+        return here(None)
+    if standing := _lease_to_join(options, named) if options.join else _tokens_lease(options, named):
+        (bench,) = remote.for_commands([standing[0]])
+        return _while_open(bench, lambda: job.run(bench, standing[1], is_holding=False))
     if not named:
         tokens.forget_if_from_elsewhere(options)
         return here(None)
     bench, receipt = Choice(run.run_request(options, token=""), options.timeout, output.note).obtain(named)
     output.note_evictions(receipt)
-    return _while_open(bench, lambda: _enter(options, bench.host, receipt["lease"]["id"] or 0, bench))
+    return _while_open(bench, lambda: job.run(bench, receipt["lease"]["id"] or 0, is_holding=True))
 
 
 def _lease_to_join(options: Namespace, named: list[str]) -> tuple[str, int]:
     """Its host and id."""
-    benches = list(map(RemoteBench, named))
-    try:
-        answers = list(remote.ask_all(benches, requests.Join(targets=options.targets)))
-    finally:
-        remote.close(benches)
-    found = {bench.host: answer["lease"] for bench, answer in answers if not isinstance(answer, BenchleaseError)}
+    answers = remote.ask_each(named, requests.Join(targets=options.targets))
+    found = {host: answer["lease"] for host, answer in answers.items() if not isinstance(answer, BenchleaseError)}
     if not found:
-        refusals = (answer for _, answer in answers if isinstance(answer, BenchleaseError))
+        refusals = (answer for answer in answers.values() if isinstance(answer, BenchleaseError))
         raise min(refusals, key=lambda error: error.code != "not_allowed")
     return (host := hosts.only(list(found), "--join")), found[host]
-
-
-def _enter(options: Namespace, host: str, lease_id: int, holding: RemoteBench | None = None) -> int:
-    """On a connection of its own, so that the command's streams and status are only its own.
-
-    `holding` is the connection that a `run` lease lasts as long as.
-    """
-    flags = [*["--admit-login"] * options.admit_login, *["--join"] * options.join, *["--json"] * options.json]
-    command = ["--", *options.command] if options.verb == "run" else []  # A shell is the bench's.
-    name, arguments = os.urandom(8).hex(), [options.verb, *flags, *command]
-    order = {"lease": lease_id, "host": host, "name": name, "ends_with_client": bool(holding), "arguments": arguments}
-
-    def stop() -> bool:
-        bench = holding or RemoteBench(host)
-        try:
-            return bench.ask(requests.Stop(lease=lease_id, name=name))
-        except BenchleaseError:
-            return False
-        finally:
-            remote.close([] if holding else [bench])
-
-    terminal = "-t" if os.isatty(0) and os.isatty(1) else "-T"
-    return runner.run_ssh(hosts.ssh_command(host, [terminal], "--enter", json.dumps(order).encode().hex()), stop)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ..client import environment, runner, taking
 from ..client.children import Child, HiddenChild, Launch
 from ..client.notices import Notices
@@ -15,6 +17,7 @@ from . import output, tokens
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
+    from collections.abc import Callable
 
     from ..client.connection import Connection
     from ..protocol import replies
@@ -49,6 +52,33 @@ def _claim(options: Namespace, keeper: Connection, launch: Launch, turn: replies
     return child, receipt
 
 
+def _take(options: Namespace, keeper: Connection, launch: Launch) -> tuple[Child, replies.Receipt]:
+    """Or enter the lease that is meant."""
+    if options.entering:
+        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Enter(lease=options.entering["lease"])))
+        receipt["host"] = options.entering["host"]
+        receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
+    elif options.join:
+        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Join(targets=options.targets)))
+    else:
+        wish = run_request(options, tokens.read(options, required=tokens.counts(options)))
+        child, receipt = taking.take(
+            keeper, wish, options.timeout, output.note, lambda turn: _claim(options, keeper, launch, turn)
+        )
+    return child, receipt
+
+
+def _start_relay(options: Namespace, keeper: Connection, lease_id: int) -> Callable[[], None]:
+    """For --forward. Returns what stops it."""
+    if not (ports := options.entering.get("relays")):
+        return lambda: None
+    from ..client.relay import Relay
+
+    relay = Relay(ports)
+    keeper.ask(requests.Claim(lease=lease_id, pid=relay.pid, join=options.join))
+    return relay.stop
+
+
 def _run_without_lease(options: Namespace, keeper: Connection) -> None:
     if not options.targets:
         raise BenchleaseError("usage", "BENCHLEASE_NO_LEASE needs the targets by name", "Name them, or unset it.")
@@ -61,23 +91,24 @@ def _run_without_lease(options: Namespace, keeper: Connection) -> None:
 def _run(options: Namespace, keeper: Connection) -> None:
     if output.is_set("BENCHLEASE_NO_LEASE") and not (options.entering or options.join):
         _run_without_lease(options, keeper)
+    if options.send or options.fetch or options.forward:
+        raise BenchleaseError(
+            "usage", "--send, --fetch and --forward are for a bench elsewhere", "Add --host, or leave them out."
+        )
+    if directory := options.entering.get("directory"):
+        os.chdir(directory)
     launch = Launch(options.command, options.json)
     if not options.entering.get("ends_with_client"):  # Such a lease ends with its connection, and has its grace.
         runner.hang_up_with_ssh()
-    if options.entering:
-        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Enter(lease=options.entering["lease"])))
-        receipt["host"] = options.entering["host"]
-        receipt["env"].update(BENCHLEASE_HOSTS="", BENCHLEASE_TOKEN="")  # Inside, the command means this bench.
-    elif options.join:
-        child, receipt = _claim(options, keeper, launch, keeper.ask(requests.Join(targets=options.targets)))
-    else:
-        wish = run_request(options, tokens.read(options, required=tokens.counts(options)))
-        child, receipt = taking.take(
-            keeper, wish, options.timeout, output.note, lambda turn: _claim(options, keeper, launch, turn)
-        )
-    output.note_receipt(receipt)
+    child, receipt = _take(options, keeper, launch)
+    if not options.entering.get("is_quiet"):
+        output.note_receipt(receipt)
     notices = Notices(keeper, lease_id := receipt["lease"]["id"] or 0)
-    status = runner.run(child, environment.for_command(receipt["env"]), notices.start)
+    stop_relay = _start_relay(options, keeper, lease_id)
+    status = runner.run(
+        child, environment.for_command({**receipt["env"], **({"PWD": directory} if directory else {})}), notices.start
+    )
+    stop_relay()
     status = 128 - status if options.entering and status < 0 else status  # ssh would make 255 of a signal.
 
     def tell_of_wait(line: str) -> None:

@@ -65,12 +65,7 @@ def of_fleet(options: Namespace, hosts: list[str]) -> int:
     from ..client import remote
     from ..fleet import overview
 
-    question, connections = _question(options, []), list(map(remote.RemoteBench, hosts))
-    try:
-        answers = dict(remote.ask_all(connections, question))
-    finally:
-        remote.close(connections)
-    benches = [overview.entry(connection.host, answers[connection]) for connection in connections]
+    benches = [overview.entry(*item) for item in remote.ask_each(hosts, _question(options, [])).items()]
     shown = overview.narrowed(benches, options.targets)
     output.result(options, {"benches": shown}, lambda _: _say_benches(options.format, shown))
     return int(all(bench["error"] for bench in benches))

@@ -59,6 +59,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
     "--now": _flag("kill the preempted lease's processes at once, with no grace"),
     "--join": _flag("use the lease that is on it: your own, or one shared with you"),
+    "--send": _each("PATH", "with --host: copy this into a fresh directory there, and start in that"),
+    "--fetch": _each("PATH", "with --host: copy this back from that directory, also after a failure"),
+    "--forward": _each("[HERE:]PORT", "with --host: make this port of the lease reachable here"),
     "--admit-login": _flag("let this login in too, so that its ssh -L reaches the lease's ports"),
     "--container": _value("NAME", "a running container that you control", None),
     "--unit": _value("NAME", "a service of your own, or one that the bench allows", None),
@@ -117,20 +120,20 @@ TAKE_A_COMMAND = (*NEED_A_COMMAND, "sandbox run")
 _TAKING = (
     "[targets] --tag --count --purpose --as --wait --timeout --priority --evict --preempt --now --token-file --host"
 )
+_RUNNING = f"{_TAKING} --join --send --fetch --forward --admit-login"
 _SHARING = "users --target --token-file --force:lease --host"
 
 VERBS = {
     "run": Verb(
         "run",
         "run a command while holding targets, or inside the token's lease",
-        f"{_TAKING} --join --admit-login",
+        _RUNNING,
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
-        "run --tag zynqmp --host bench1,bench2 --wait -- make test",
+        "run --tag zynqmp --host bench1,bench2 --wait --send top.bit -- openFPGALoader top.bit",
+        "run kv260 --host bench1 --forward 3333 -- openocd -f board.cfg",
     ),
-    "shell": Verb(
-        "run", "the same with your shell", f"{_TAKING} --join --admit-login", "shell kv260 --wait", "shell --join kv260"
-    ),
+    "shell": Verb("run", "the same with your shell", _RUNNING, "shell kv260 --wait", "shell --join kv260"),
     "acquire": Verb(
         "leases",
         "hold targets for a time, and print the lease's token",
@@ -178,8 +181,10 @@ VERBS = {
     "usage": Verb(
         "lists", "show who held what and waited, by default for a week", "--since --host", "usage --since 30d"
     ),
-    "cables": Verb("lists", "list what is plugged in, with targets for it", "--yaml", "cables --yaml >bench.yml"),
-    "doctor": Verb("diagnosis", "check what leases depend on", "", "doctor"),
+    "cables": Verb(
+        "lists", "list what is plugged in, with targets for it", "--yaml --host", "cables --yaml >bench.yml"
+    ),
+    "doctor": Verb("diagnosis", "check what leases depend on", "--host", "doctor", "doctor --host bench1,bench2"),
     "preempt": Verb(
         "leases", "end others' leases (admins)", "targets --reason --now --host", "preempt kv260 --reason demo"
     ),

@@ -9,16 +9,20 @@ from ..config import locations
 from ..errors import BenchleaseError
 from ..kernel import procfs
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
 SHIMS = os.fsencode(locations.SHIMS)
 # With these, tmux and screen would have a server outside the lease open their windows.
 OF_A_MULTIPLEXER = (b"TMUX", b"TMUX_PANE", b"STY")
 
 
-def for_command(variables: dict[str, str]) -> dict[bytes, bytes]:
-    """The caller's, with a lease's variables. Those of an enclosing lease go, or they would name the wrong board."""
+def for_command(variables: dict[str, str], own: Mapping[bytes, bytes] | None = None) -> dict[bytes, bytes]:
+    """The caller's `own`, with a lease's variables. An enclosing lease's go, or they would name the wrong board."""
     ours = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
     dropped = {*ours, *OF_A_MULTIPLEXER}
-    inherited = {name: value for name, value in procfs.initial_environment().items() if name not in dropped}
+    inherited = {name: value for name, value in (own or procfs.initial_environment()).items() if name not in dropped}
     environment = {**inherited, **{name: value for name, value in ours.items() if value}}
     path = _path_without_shims(environment)
     homes = {os.fsencode(name): os.fsencode(locations.shim_directory(name)) for name in locations.SHIMMED}

@@ -6,6 +6,8 @@ import os
 import re
 
 from ..errors import BenchleaseError
+from ..kernel import spawn
+from ..kernel.descriptors import memfd_create
 
 VARIABLE = "BENCHLEASE_HOSTS"
 MAX_HOSTS = 256
@@ -34,7 +36,7 @@ def only(hosts: list[str], deed: str) -> str:
 
 
 def ssh_command(host: str, options: list[str], *words: str) -> list[str]:
-    """The bench's login shell gets `words`, so they must need no quoting in any shell."""
+    """The bench's login shell gets `words`, so they must mean the same in any shell."""
     ssh = ["ssh"]
     if own := os.environ.get("BENCHLEASE_SSH", "").strip():
         import shlex
@@ -43,4 +45,30 @@ def ssh_command(host: str, options: list[str], *words: str) -> list[str]:
             ssh = shlex.split(own)
         except ValueError as error:
             raise BenchleaseError("usage", f"BENCHLEASE_SSH: {error}", "Give a command such as: ssh -F FILE") from None
-    return [*ssh, *SSH_OPTIONS, *options, "--", host, "benchlease", *words]
+    return [*ssh, *SSH_OPTIONS, *options, "--", host, *words]
+
+
+def control_paths(hosts: list[str]) -> list[str | None]:
+    """For each host, where a master connection's socket can be. None if the user's configuration has one of its own."""
+    directory = f"{os.environ.get('XDG_RUNTIME_DIR') or '/tmp'}/benchlease-ssh-{os.geteuid()}"
+    try:
+        os.makedirs(directory, 0o700, exist_ok=True)
+        status = os.lstat(directory)
+    except OSError:
+        return [None] * len(hosts)
+    if (status.st_uid, status.st_mode) != (os.geteuid(), 0o40700) or not re.fullmatch(
+        r"[\w/.-]{1,64}", directory, re.ASCII
+    ):
+        return [None] * len(hosts)
+    outputs, nothing = [memfd_create("settings") for _ in hosts], os.open(os.devnull, os.O_RDWR)
+    pids = [
+        spawn.start(ssh_command(host, ["-G"]), os.environ, (nothing, out, nothing), False)
+        for host, out in zip(hosts, outputs)
+    ]
+    found: list[str | None] = []
+    for pid, output in zip(pids, outputs):
+        has_its_own = spawn.wait(pid) or b"\ncontrolpath " in os.pread(output, 1 << 20, 0)
+        found.append(None if has_its_own else f"{directory}/{os.urandom(8).hex()}")
+        os.close(output)
+    os.close(nothing)
+    return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import select
 import time
@@ -16,11 +17,24 @@ from .connection import ANSWER_SECONDS
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
-    from typing import Any, TypeVar
+    from typing import Any, TypedDict, TypeVar
 
     from ..protocol.requests import Request
 
     Reply = TypeVar("Reply")
+
+    class Order(TypedDict, total=False):
+        """What `benchlease --enter` is to do on a bench."""
+
+        lease: int
+        host: str
+        arguments: list[str]
+        name: str  # For `Stop`.
+        ends_with_client: bool
+        is_quiet: bool
+        directory: str  # To start in.
+        relays: dict[str, int]  # By the socket that ssh forwards to, the lease's port.
+
 
 LEAVING_SECONDS = 10
 MAX_REPLY_BYTES = 256 << 20
@@ -28,16 +42,30 @@ SIGKILL = 9
 
 
 class RemoteBench:
-    def __init__(self, host: str) -> None:
-        self.host = host
+    """With a `control_path`, the connection is a master, and `ssh_command` opens further sessions on it."""
+
+    def __init__(self, host: str, control_path: str | None = None) -> None:
+        self.host, self._control_path = host, control_path
         self._unread = bytearray()
         self.may_hold = False  # A lease, or a place in the queue.
         self._errors = memfd_create("stderr")
         (stdin, self._requests), (self._replies, stdout) = os.pipe(), os.pipe()
-        argv = hosts.ssh_command(host, ["-T", "-x", "-oClearAllForwardings=yes"], "--agent", str(lines.VERSION))
+        # A master without X11 would deny it to its other sessions.
+        role = ["-oControlMaster=yes", "-oControlPersist=no", f"-S{control_path}"] if control_path else ["-x"]
+        argv = hosts.ssh_command(
+            host, ["-T", "-oClearAllForwardings=yes", *role], "benchlease", "--agent", str(lines.VERSION)
+        )
         self._pid = spawn.start(argv, os.environ, (stdin, stdout, self._errors), setsid=True)
         os.close(stdin)
         os.close(stdout)
+
+    def ssh_command(self, options: list[str], *words: str) -> list[str]:
+        shared = ["-oControlMaster=no", f"-S{self._control_path}"] if self._control_path else []
+        return hosts.ssh_command(self.host, [*shared, *options], *words)
+
+    def entering(self, options: list[str], order: Order) -> list[str]:
+        """The ssh that runs a command in a lease there. In a session of its own, its streams and status are its own."""
+        return self.ssh_command(options, "benchlease", "--enter", json.dumps(order).encode().hex())
 
     def fileno(self) -> int:
         return self._replies
@@ -88,6 +116,8 @@ class RemoteBench:
         os.waitpid(self._pid, 0)
         os.close(self._replies)
         os.close(self._errors)
+        if self._control_path and os.path.exists(self._control_path):
+            os.unlink(self._control_path)
 
     def _why_it_ended(self) -> BenchleaseError:
         size = os.fstat(self._errors).st_size
@@ -96,6 +126,11 @@ class RemoteBench:
             message = f"{self.host}: it has no benchlease command of this release"
             return BenchleaseError("not_installed", message, "Run the playbook benchlease.confine.site on it.")
         return self._unreachable(said[-1].removeprefix("ssh: ") if said else "the connection was closed")
+
+
+def for_commands(names: list[str]) -> list[RemoteBench]:
+    """Connections that a command and its files can share."""
+    return list(map(RemoteBench, names, hosts.control_paths(names)))
 
 
 def replies(
@@ -143,6 +178,16 @@ def ask_all(
         del silent[bench]
         yield bench, reply
     yield from ((bench, bench.silence()) for bench in silent)
+
+
+def ask_each(names: list[str], request: Request[Reply]) -> dict[str, Reply | BenchleaseError]:
+    """By host and in their order, on connections that last only for this."""
+    benches = list(map(RemoteBench, names))
+    try:
+        answers = dict(ask_all(benches, request))
+    finally:
+        close(benches)
+    return {bench.host: answers[bench] for bench in benches}
 
 
 def close(benches: list[RemoteBench]) -> None:

@@ -38,7 +38,8 @@ class Choice:
         if self._wish.preempt:
             hosts.only(names, "preempting")
         try:
-            self._open = list(map(RemoteBench, names))
+            is_for_a_command = isinstance(self._wish, requests.Run)
+            self._open = remote.for_commands(names) if is_for_a_command else list(map(RemoteBench, names))
             found = self._take_at_once() or (self._queue() if self._wish.wait else None)
             self._close(but=found and found[0])
         except BaseException:

@@ -45,6 +45,13 @@ def enter(run: Run, variant: str | None, of_leases: Collection[str], abandoned: 
     return run
 
 
+def leave(run: Run) -> None:
+    """Move a run's command back to the cgroup that it came from. What it has started stays."""
+    pid = procfs.pid_of(run.command)
+    if run.cgroup_id and cgroup.directory_of(pid) == run.cgroup and procfs.is_alive(run.command):
+        cgroup.move(pid, os.path.dirname(run.cgroup))
+
+
 def enter_at_the_root(run: Run) -> Run:
     """For a hook. In the keeper's own cgroup, it would be killed with the keeper."""
     os.mkdir(directory := f"{cgroup.mount_point()}/{run.cgroup}", 0o755)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 from ..durations import as_text
+from ..guard import cgroups
 from ..protocol import requests
-from ..rules import deadlines, notices, reports
+from ..rules import deadlines, holding, notices, reports, taking
 from ..rules.lease import Lease, Run
 from .calls import Call
 from .handover import take_news
@@ -83,3 +86,31 @@ async def finish(call: Call, request: requests.Finish) -> str:
     lines = [] if was_its_own else [reports.ending_summary(ending)]
     stopped = call.keeper.ledger.events_after_ending(request.lease)
     return "\n".join([*lines, *(f"stopped what was left in the background: {event.detail}" for event in stopped)])
+
+
+async def leave(call: Call, request: requests.Leave) -> None:
+    process = call.caller.process
+    lease = call.bench.leases.get(request.lease)
+    own = [run for run in lease.runs if run.is_its_own_runner and run.runner == process] if lease else []
+    for run in own:
+        await call.in_thread(cgroups.leave, run)
+    with call.keeper.change() as bench:
+        if own and (lease := bench.leases.get(request.lease)):
+            holding.leave(bench, lease, own)
+        if not own and (waiting := taking.pending(bench, call.caller)):
+            bench.end(waiting, "left", detail="it stopped waiting")
+    if own and lease and call.bench.leases.get(lease.id, lease).is_over:
+        await call.until_gone(lease.id)
+
+
+async def tell_ending(call: Call, request: requests.Ending) -> str:
+    found = call.keeper.ledger.ending_of(request.lease)
+    return reports.ending_summary(found) if found else ""
+
+
+async def nodes(call: Call, request: requests.Nodes) -> list[list[int]]:
+    lease = call.bench.leases.get(request.lease)
+    found = (
+        node for name in (call.bench.targets_of(lease) if lease else ()) for node in call.bench.hardware.searched(name)
+    )
+    return [[int(is_block), os.makedev(major, minor)] for is_block, major, minor in found]

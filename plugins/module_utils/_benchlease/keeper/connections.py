@@ -32,7 +32,7 @@ from .waiters import Waiters
 MESSAGE_SECONDS = 10
 THREADS_FOR_A_USER = 8
 FRESH_SECONDS = 0.2  # One scan serves the requests that a command makes in a row.
-OF_A_RUNNER = (requests.Watch, requests.Finish)  # These need no scan.
+OF_A_RUNNER = (requests.Watch, requests.Finish, requests.Leave, requests.Ending)  # These need no scan.
 MAX_WAITING_CHARACTERS = 1000  # So that the line is sent whole, or not at all.
 
 

@@ -118,6 +118,10 @@ async def join(call: Call, request: requests.Join) -> replies.Turn:
     return _turn(call, sharing.lease_to_join(call.bench, call.caller, request.targets))
 
 
+async def occupy(call: Call, request: requests.Occupy) -> replies.Receipt:
+    return await claim(call, requests.Claim(lease=request.lease, pid=procfs.pid_of(call.caller.process)))
+
+
 async def claim(call: Call, request: requests.Claim) -> replies.Receipt:
     lease = call.standing(request.lease)
     is_its_turn = lease.client == call.caller.process
@@ -218,9 +222,9 @@ async def _new_run(call: Call, lease: Lease, command: str | None, request: reque
 
 
 def _child_of_caller(call: Call, pid: int) -> str:
-    """The identity of a process that the client has started, and that is wholly its user's."""
+    """The identity of the client's process or of one that it has started, if that is wholly its user's."""
     try:
-        process, is_child = procfs.identity(pid), procfs.parent(pid) == procfs.pid_of(call.caller.process)
+        process, is_child = procfs.identity(pid), procfs.pid_of(call.caller.process) in (pid, procfs.parent(pid))
         if process and is_child and set(procfs.uids(pid)) == {call.caller.uid} and procfs.is_alive(call.caller.process):
             return process
     except (FileNotFoundError, ProcessLookupError):

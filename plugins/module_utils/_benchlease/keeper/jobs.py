@@ -61,7 +61,7 @@ def _step_to_stop(bench: Bench, lease: Lease, place: str, signalled: float | Non
         return _Job(f"terminate {place}", partial(_stop_containers, place, bench.grace_of(lease)), hear)
     if signalled is None:
         # They would pass it on again. Only a hook without a cgroup depends on that.
-        runners = {one.runner for other in bench.holders() for one in other.runs} - {place}
+        runners = {one.runner for other in bench.holders() for one in other.runs if not one.is_its_own_runner} - {place}
         return _Job(f"terminate {place}", partial(stopping.terminate, place, runners), hear)
     if seconds := deadlines.grace_left(bench, lease, signalled):
         return _Job(f"wait {place}", partial(_wait_and_remove, place, seconds, kill))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .. import durations
 from ..errors import BenchleaseError
 
+UPGRADE = "Upgrade the bench: run the playbook benchlease.confine.site."
 UNKNOWN_TOKEN = "the token is wrong, or its lease is long over or on another bench"
 
 
@@ -23,5 +24,5 @@ def timeout(seconds: float, obstacle: str) -> BenchleaseError:
 def other_version(of_client: int, of_bench: int) -> BenchleaseError:
     message = f"the bench speaks version {of_bench} of the protocol, and this command version {of_client}"
     if of_bench < of_client:
-        return BenchleaseError("not_installed", message, "Upgrade the bench: run the playbook benchlease.confine.site.")
+        return BenchleaseError("not_installed", message, UPGRADE)
     return BenchleaseError("not_installed", message, "Upgrade this command to the bench's release.")

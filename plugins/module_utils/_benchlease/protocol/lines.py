@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .requests import Request
 
 VERSION = 2
+UNKNOWN_VERB = "unknown verb"
 UNVERSIONED = 1  # Its lines didn't say so.
 
 
@@ -52,7 +53,7 @@ def read_request(line: bytes, kinds: Mapping[bytes, type[Request[Any]]]) -> tupl
     if version != VERSION:
         raise errors.other_version(version, VERSION)
     if verb not in kinds:
-        raise invalid(f"unknown verb {verb[:40].decode(errors='replace')!r}")
+        raise invalid(f"{UNKNOWN_VERB} {verb[:40].decode(errors='replace')!r}")
     (request := kinds[verb](**fields)).escape_texts()
     return request, seconds_ago
 
@@ -75,5 +76,7 @@ def read_answer(line: bytes | bytearray) -> Any:
     if (version := answer.pop("protocol", UNVERSIONED)) != VERSION:
         raise errors.other_version(VERSION, version)
     if "error" in answer:
+        if answer["error"]["msg"].startswith(UNKNOWN_VERB):
+            raise BenchleaseError("not_installed", "the bench's release is too old for this", errors.UPGRADE)
         raise BenchleaseError(**answer["error"])
     return answer.popitem()[1]

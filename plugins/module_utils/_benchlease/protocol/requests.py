@@ -182,6 +182,30 @@ class Claim(Request["replies.Receipt"]):
     name: str = ""  # For `Stop`.
 
 
+class Occupy(Request["replies.Receipt"]):
+    """Take a turn for the client's own process, which is moved into the lease."""
+
+    lease: int = 0
+
+
+class Leave(Request["None"]):
+    """Move the client's process out of a lease that it occupies, and end the lease. Also withdraw what it waits for."""
+
+    lease: int = 0
+
+
+class Nodes(Request["list[list[int]]"]):
+    """The devices that a lease has, each as 1 for a block device or 0, and its number."""
+
+    lease: int = 0
+
+
+class Ending(Request["str"]):
+    """Say how a lease has ended. Empty while it stands."""
+
+    lease: int = 0
+
+
 class Watch(Request["None"]):
     """While the client's command runs: each waiting line is a notice for its user."""
 
@@ -264,6 +288,18 @@ class Usage(Request["replies.Usage"]):
 
 class Explain(OnTargets["replies.Explanation"]):
     """`Why`, with the file modes that shut the user out. The agent answers this one, since it runs as the user."""
+
+
+class Cables(Request["dict[str, object]"]):
+    """What is plugged in. The agent answers this one."""
+
+
+class Doctor(Request["dict[str, object]"]):
+    """The checks of `benchlease doctor`. The agent answers this one."""
+
+
+class Workspace(Request["str"]):
+    """Make a private directory that lasts as long as the connection. The agent answers this one, with the path."""
 
 
 class Conflicts(OnTargets["replies.Conflicts"]): ...

@@ -11,7 +11,7 @@ from ..errors import BenchleaseError
 from ..protocol import limits, requests
 from . import deadlines, permissions, reports
 from .bench import Bench
-from .lease import Drain, Lease, State
+from .lease import Drain, Lease, Run, State
 from .permissions import Caller
 
 FORCED = "with --force"
@@ -103,6 +103,13 @@ def admit(bench: Bench, lease: Lease, still_there: Mapping[str, str], cgroup: st
         raise BenchleaseError("invalid_request", message, "Stop some first.")
     bench.update(lease, admitted={**still_there, cgroup: what})
     bench.record("admitted", lease.targets, lease.user, f"{what} {detail}".strip(), lease)
+
+
+def leave(bench: Bench, lease: Lease, runs: list[Run]) -> None:
+    """The process that these runs are of is outside again. A lease that it had taken for itself ends."""
+    bench.update_runs(lease, runs, is_stopping=True)
+    if not (lease.token or all(run.is_joined for run in runs)):
+        bench.end(lease, "finished")
 
 
 def let_go(bench: Bench, caller: Caller, lease: Lease, keep: Sequence[str]) -> None:

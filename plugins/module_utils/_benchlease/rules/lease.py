@@ -55,9 +55,14 @@ class Run:
         return not (self.is_hook or self.is_slice)
 
     @property
-    def is_only_a_client(self) -> bool:
-        """Of a command from another machine. There is nothing of it to stop here."""
+    def is_its_own_runner(self) -> bool:
+        """As a Python program is that has taken a lease for itself."""
         return self.command == self.runner and self.is_command
+
+    @property
+    def is_only_a_client(self) -> bool:
+        """Such as that of a command from another machine. There is nothing of it to stop here."""
+        return self.is_its_own_runner and not self.cgroup_id
 
     @property
     def place(self) -> str:
