@@ -50,8 +50,10 @@ def install_wheel(bench: Bench) -> None:
         run(program, "-m", "venv", "--without-pip", venv := Path(scratch, "venv"))
         pip = [sys.executable, "-m", "pip", "--python", str(venv / "bin/python"), "install", "--no-index", "--no-deps"]
         run(*pip, build_wheel(Path(scratch)))
+        installed = _location_of("pytest").parent
         site = next(venv.glob("lib/python*/site-packages"))
-        run("cp", "-a", *map(_location_of, FOR_SUITES), *_location_of("xdist").parent.glob("pytest_xdist-*"), site)
+        metadata = (path for name in ("pytest", "pytest_xdist", "pluggy") for path in installed.glob(f"{name}-*"))
+        run("cp", "-a", *map(_location_of, FOR_SUITES), *metadata, site)
         archive = subprocess.check_output(["tar", "-C", venv, "--owner=0", "--group=0", "--mode=a+rX", "-c", "."])
         subprocess.run(bench.ssh_command(f"mkdir -p {VENV} && tar -C {VENV} -x"), input=archive, check=True)
 

@@ -38,7 +38,7 @@ def pid_of_bystander(bench):
 def test_the_role_installs_the_packages_and_switches_cdi_on(bare_bench, tmp_path):
     configure(bare_bench, SETTINGS)
     bare_bench.run("dpkg -r python3-docker python3-yaml")
-    assert run(bare_bench, "true")["code"] == "missing_dependency"
+    assert run(bare_bench, "true", image="127.0.0.1:1/to-pull")["code"] == "missing_dependency"
     before = bare_bench.run(f"cat {CONFIG}").stdout
     preview = setup(bare_bench, "--check", "--diff", "-vvv")
     assert (preview["diff"]["after"], preview["missing_packages"]) == (

@@ -44,11 +44,11 @@ def test_landlock_gets_what_the_kernel_has_whatever_its_version(monkeypatch, rig
 @pytest.mark.parametrize("event", [{"errorDetail": {"message": "toomanyrequests"}}, {"error": "toomanyrequests"}])
 def test_a_pull_that_fails_on_the_way_has_the_registrys_reason(event):
     events = [{"status": "Pulling"}]
-    client = SimpleNamespace(pull=lambda *_, **__: events, inspect_image=lambda _: {"Id": "old"})
-    assert images.obtain(client, "job", "always", check_mode=False) == {"Id": "old"}
+    client = SimpleNamespace(pull=lambda _: events, call=lambda *_: {"Id": "old"})
+    assert images.obtain(client, "job", "always", check_mode=False, tell=print) == {"Id": "old"}
     events.append(event)
     with pytest.raises(BenchleaseError, match="can't pull job: toomanyrequests"):
-        images.obtain(client, "job", "always", check_mode=False)
+        images.obtain(client, "job", "always", check_mode=False, tell=print)
 
 
 def test_on_snaps_docker_the_supervisor_alone_sets_no_new_privileges():
@@ -79,8 +79,8 @@ def test_a_daemon_in_a_user_namespace_makes_no_nodes():
 )
 def test_selinux_is_named_where_it_may_be_the_cause(label, problem, is_named):
     def heard(verdict):
-        answer = [archive.packed({"verdict.json": plan.sealed(verdict, "seal")}, {})], {}
-        client = SimpleNamespace(inspect_container=lambda _: {"State": {}}, get_archive=lambda *_: answer)
+        answer = [archive.packed({"verdict.json": plan.sealed(verdict, "seal")}, {})]
+        client = SimpleNamespace(inspect=lambda _: {"State": {}}, archive_of=lambda *_: answer)
         return container.await_verdict(client, SimpleNamespace(id="", seal="seal", details={"ProcessLabel": label}))
 
     with pytest.raises(BenchleaseError) as raised:

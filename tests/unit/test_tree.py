@@ -20,7 +20,8 @@ CHECKOUT = Path(__file__).parents[2]
 PACKAGE = CHECKOUT / "plugins/module_utils/_benchlease"
 # Imports point only to the right. Within a package they may go either way, but never in a circle.
 LAYERS = """cli fleet install sandbox.driver sandbox.supervisor sandbox client helper hide_cables keeper guard hardware
-    ledger rules config protocol cdi kernel durations sources libraries undo errors version""".split()  # noqa: SIM905
+    ledger rules config protocol cdi kernel engine_socket
+    quick_json durations sources libraries undo errors version""".split()  # noqa: SIM905
 ROOTS = ("keeper", "guard", "hardware", "ledger")
 FORBIDDEN = {"sandbox.driver": ["sandbox.supervisor"], "cli": ROOTS, "client": ROOTS, "rules": ["kernel"]}
 MODULES = sorted(path.stem for path in (CHECKOUT / "plugins/modules").glob("*.py"))

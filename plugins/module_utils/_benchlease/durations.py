@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 
 UNIT_WORDS = {
@@ -19,6 +18,8 @@ TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 def seconds_in(text: object) -> int:
     """Raises a ValueError that says how to write it."""
+    import re  # Most commands have no duration, and needn't wait for it.
+
     part, spelled = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)\s*([a-z]+)(?:,? and |,\s|\s*)", str(text).strip().lower()
     parts = re.findall(part, spelled) if re.fullmatch(f"(?:{part})+", spelled) else []
     if not parts or any(unit not in UNIT_SECONDS for _, unit in parts):

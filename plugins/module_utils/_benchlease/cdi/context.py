@@ -8,7 +8,6 @@ from ..errors import BenchleaseError
 from . import files, names, paths
 
 VERSION = 1
-FILE_NAME = "cdi-context.json"
 MAX_MEBIBYTES = 1
 
 

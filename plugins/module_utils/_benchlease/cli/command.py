@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from .. import quick_json
 from ..client.connection import Connection
 from ..errors import BenchleaseError
 
@@ -24,9 +25,7 @@ def main(arguments: list[str]) -> int:
     try:
         entering = {}
         if arguments[:1] == ["--enter"]:  # From a `run` on another machine, which holds the lease.
-            import json
-
-            entering = json.loads(bytes.fromhex(arguments[1]))
+            entering = quick_json.loads(bytes.fromhex(arguments[1]))
             arguments = entering["arguments"]
         split = arguments.index("--") if "--" in arguments else len(arguments)
         words = arguments[:split]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 
@@ -59,6 +58,8 @@ def result(options: Namespace, value: Any, as_text: Callable[[Any], object]) -> 
     if not options.json:
         as_text(value)
         return
+    import json
+
     try:
         value = options.query.search(value) if options.query else value
     except ValueError as error:

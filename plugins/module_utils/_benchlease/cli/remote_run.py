@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import _signal as signal  # type: ignore[import-not-found]  # Its wrapper imports enum.
 import os
-import re
 
-from ..client import runner
+from ..client import hosts, runner
 from ..config.locations import WORK
 from ..errors import BenchleaseError
 from ..kernel import spawn
@@ -24,7 +23,9 @@ def ports_in(given: list[str]) -> dict[int, int]:
     """By the port here, the one on the bench. Each text has one or more of PORT and HERE:THERE."""
     ports = {}
     for text in (part.strip() for entry in given for part in entry.split(",")):
-        numbers = list(map(int, text.split(":"))) if re.fullmatch("([0-9]{1,5}:)?[0-9]{1,5}", text) else [0]
+        numbers = [
+            int(part) if part.isascii() and part.isdigit() and len(part) < 6 else 0 for part in text.split(":", 1)
+        ]
         if not all(0 < number < 1 << 16 for number in numbers):
             raise BenchleaseError("usage", f"--forward: {text!r} isn't a port", "Write it as 3333, or as 13333:3333.")
         ports[numbers[0]] = numbers[-1]
@@ -66,7 +67,7 @@ class RemoteRun:
             return self._enter(bench, order, [])
 
         bench.may_hold, workspace = True, bench.ask(requests.Workspace())
-        if not re.fullmatch(r"[\w/.-]+", workspace, re.ASCII):
+        if not hosts.is_plain(workspace, "/.-"):
             raise BenchleaseError(
                 "transfer_failed", f"{bench.host}: {workspace!r} is no directory of ours", "Upgrade the bench."
             )

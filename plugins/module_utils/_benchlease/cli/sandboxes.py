@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from .. import quick_json
 from ..errors import BenchleaseError
 from ..sandbox import plan, record
-from ..sandbox.engine import Engine
+from ..sandbox.engine import Engine, exec_words
 from . import output
 
 TYPE_CHECKING = False
@@ -29,13 +29,6 @@ ACCESS_WORDS = {
 }
 
 
-def _exec_words(sandbox: record.Sandbox, visit: plan.Visit, *flags: str) -> tuple[list[str], dict[str, str]]:
-    argv, directory, variables = sandbox.visit(visit)
-    # Only the variables' names are arguments, since those show in ps.
-    passed = [f"--env={name}" for name in variables]
-    return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
-
-
 def variables_in(entries: list[str]) -> dict[str, str]:
     """Each is NAME=VALUE, or NAME for the caller's own value."""
     parts = (entry.partition("=") for entry in entries)
@@ -44,14 +37,14 @@ def variables_in(entries: list[str]) -> dict[str, str]:
     }
 
 
-def _exec(options: Namespace, _: Connection) -> None:
+def _exec(options: Namespace, _: Connection) -> int:
     has_terminal = not options.no_tty and os.isatty(0) and os.isatty(1)
     environment = variables_in(["TERM"] * has_terminal + options.env)
     visit: plan.Visit = {"command": options.command, "environment": environment, "directory": options.workdir}
     if options.json:
         visit["error_prefix"] = ""
     engine = Engine()
-    engine.become(*_exec_words(engine.find(options.name), visit, "--interactive", *["--tty"] * has_terminal))
+    return engine.execute(engine.find(options.name), visit, has_terminal)
 
 
 def _why(options: Namespace, keeper: Connection) -> int:
@@ -70,8 +63,8 @@ def _why(options: Namespace, keeper: Connection) -> int:
     path = os.path.join(verdict["process"]["directory"], options.path)
     place: dict[str, Any] = {"real_path": None, "obstacle": None}
     if sandbox.is_running:
-        words, variables = _exec_words(sandbox, {"locate": path})
-        place = json.loads(engine.ask(*words, variables=variables))
+        words, variables = exec_words(sandbox, {"locate": path})
+        place = quick_json.loads(engine.ask(*words, variables=variables))
         if (numbers := place.pop("closed", None)) and sandbox.runs_on_this_host():
             from ..sandbox.holders import why_closed  # `exec` needn't wait for the protocol.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .. import durations
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
@@ -19,6 +21,14 @@ class Verb:
         self.summary = summary
         self.takes = takes.split()  # Keys of ARGUMENTS.
         self.examples = examples
+
+
+def _size(text: str) -> int:
+    import re
+
+    if not (parts := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())):
+        raise ValueError(f"{text!r} isn't a size, such as 512m or 32g")
+    return round(float(parts[1]) * (1 << 10 * " kmgt".index(parts[2] or " ")))
 
 
 def _flag(text: str) -> dict[str, Any]:
@@ -53,7 +63,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--purpose": _value("TEXT", "tell others what you are doing"),
     "--as": _value("LABEL", "a name to show beside yours, such as a CI job's", dest="label"),
     "--wait": _flag("queue for it, if it is busy"),
-    "--timeout": _value("DURATION", "queue for at most this long, such as 90s or 2h", None, type="duration"),
+    "--timeout": _value("DURATION", "queue for at most this long, such as 90s or 2h", None, type=durations.seconds_in),
     "--priority": _value("N", "from -100 to 100; above 0 needs an admin", 0, type=int),
     "--evict": _flag("cut off processes that have it open; other users' needs an admin"),
     "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
@@ -66,13 +76,15 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--container": _value("NAME", "a running container that you control", None),
     "--unit": _value("NAME", "a service of your own, or one that the bench allows", None),
     "--login": _flag("this login, with its ssh -L"),
-    "--ttl": _value("DURATION", "how long to hold it from now (default: 1h, or as before)", 0, type="duration"),
+    "--ttl": _value(
+        "DURATION", "how long to hold it from now (default: 1h, or as before)", 0, type=durations.seconds_in
+    ),
     "--token-file": _value("FILE", "keep the token here instead of in BENCHLEASE_TOKEN", None),
     "--broken": _value("REASON", "drain it too, so that nobody gets it until an admin resumes it", None),
     "--reason": _value("TEXT", "tell the others why"),
     "--by": _value("USER", "only this user's entries"),
     "--limit": _value("N", "how many entries (default: 30, or with --since all)", None, type=int),
-    "--since": _value("DURATION", "go back this far, such as 12h or 7d", 0, type="duration"),
+    "--since": _value("DURATION", "go back this far, such as 12h or 7d", 0, type=durations.seconds_in),
     "--yaml": _flag("print only the targets"),
     "--config": _value("FILE", "YAML or JSON with the options of lease_confine_setup", None),
     "--user": _flag("without root: a ledger of your own, and advisory leases"),
@@ -98,10 +110,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--entrypoint": _value("PROGRAM", "instead of the image's entrypoint and command", None),
     "--network": _value("NETWORK", "such as bridge or host (default: none)", None),
     "--publish,-p": _each("[HOST_PORT:]PORT", "publish a port; it needs --network"),
-    "--memory,-m": _value("SIZE", "such as 32g, or 0 for no limit (default: most of the host's)", None, type="size"),
+    "--memory,-m": _value("SIZE", "such as 32g, or 0 for no limit (default: most of the host's)", None, type=_size),
     "--cpus": _value("N", "how many processors' time it may use", None, type=float),
     "--pids-limit": _value("N", "how many processes and threads, or -1 for no limit", None, type=int),
-    "--shm-size": _value("SIZE", "of /dev/shm (default: half of its memory)", None, type="size"),
+    "--shm-size": _value("SIZE", "of /dev/shm (default: half of its memory)", None, type=_size),
     "--ulimit": _each("NAME=SOFT[:HARD]", "a resource limit, such as memlock=-1"),
     "--read-only": _flag("mount the image read-only"),
     "--pull": _value("WHEN", "missing, always or never", "missing", choices=("missing", "always", "never")),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 
 from ..errors import BenchleaseError
 from ..kernel import spawn
@@ -15,11 +14,16 @@ MAX_HOSTS = 256
 SSH_OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=10", "-oLogLevel=ERROR", "-oRemoteCommand=none")
 
 
+def is_plain(text: str, signs: str) -> bool:
+    """Whether it has only ASCII letters, digits, underscores and these signs."""
+    return bool(text) and text.isascii() and all(letter.isalnum() or letter in f"_{signs}" for letter in text)
+
+
 def listed(texts: list[str]) -> list[str]:
     """Each text has one host, or several with commas or spaces between them."""
     hosts: dict[str, str] = {}
-    for host in re.findall(r"[^,\s]+", ",".join(texts).lstrip("\ufeff")):
-        if not re.fullmatch(r"\w[\w.:@%/\[\]-]{0,254}", host, re.ASCII):
+    for host in " ".join(texts).lstrip("\ufeff").replace(",", " ").split():
+        if not (is_plain(host[0], "") and is_plain(host, ".:@%/[]-") and len(host) <= 255):
             raise BenchleaseError("usage", f"{host!r} isn't a host", "Write it as ssh takes it: HOST or USER@HOST.")
         hosts.setdefault(host.lower(), host)
     if len(hosts) > MAX_HOSTS:
@@ -56,8 +60,11 @@ def control_paths(hosts: list[str]) -> list[str | None]:
         status = os.lstat(directory)
     except OSError:
         return [None] * len(hosts)
-    if (status.st_uid, status.st_mode) != (os.geteuid(), 0o40700) or not re.fullmatch(
-        r"[\w/.-]{1,64}", directory, re.ASCII
+    # A socket's path is short, and ssh would expand a % in it.
+    if (
+        (status.st_uid, status.st_mode) != (os.geteuid(), 0o40700)
+        or len(directory) > 64
+        or not is_plain(directory, "/.-")
     ):
         return [None] * len(hosts)
     outputs, nothing = [memfd_create("settings") for _ in hosts], os.open(os.devnull, os.O_RDWR)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import os
 import select
 import time
 
+from .. import quick_json
 from ..errors import BenchleaseError
 from ..kernel import spawn
 from ..kernel.descriptors import memfd_create
@@ -65,7 +65,7 @@ class RemoteBench:
 
     def entering(self, options: list[str], order: Order) -> list[str]:
         """The ssh that runs a command in a lease there. In a session of its own, its streams and status are its own."""
-        return self.ssh_command(options, "benchlease", "--enter", json.dumps(order).encode().hex())
+        return self.ssh_command(options, "benchlease", "--enter", quick_json.dumps(order).encode().hex())
 
     def fileno(self) -> int:
         return self._replies

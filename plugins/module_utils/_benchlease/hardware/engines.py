@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
-import socket
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException
+from contextlib import suppress
 from typing import Any
 
 from ..config.accounts import groups_of
 from ..config.locations import ENGINE_SOCKETS
+from ..engine_socket import Answer
 from ..errors import BenchleaseError
 from ..kernel import systemd
 from ..rules.lease import Sandbox
@@ -49,18 +48,14 @@ def is_docker_running() -> bool:
 
 def get(engine: str, path: str, seconds: float = ANSWER_SECONDS, method: str = "GET") -> Any:
     """Without the SDK, which this host may lack. None if there is no such thing; an OSError if it doesn't say."""
-    with closing(HTTPConnection("localhost")) as connection:
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(seconds)
-        connection.sock.connect(ENGINE_SOCKETS[engine])
-        try:
-            connection.request(method, path)
-            body = (response := connection.getresponse()).read()
-        except HTTPException:
-            raise OSError("it hung up") from None
-    if response.status not in (200, 204, 304, 404):
+    with Answer(ENGINE_SOCKETS[engine], method, path, seconds=seconds) as answer:
+        body = answer.read()
+    if answer.status not in (200, 204, 304, 404):
         raise OSError(body.decode(errors="replace").strip()[:500])
-    return json.loads(body) if response.status == 200 else None
+    try:
+        return json.loads(body) if answer.status == 200 else None
+    except ValueError:
+        raise OSError("it hung up") from None
 
 
 def container_at(directory: str) -> tuple[str, str] | None:

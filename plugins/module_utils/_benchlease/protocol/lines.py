@@ -10,8 +10,7 @@ A request that is sent again after a lost connection has `@SECONDS` after its ve
 
 from __future__ import annotations
 
-import json
-
+from .. import quick_json
 from ..errors import BenchleaseError
 from . import errors
 from .requests import invalid
@@ -29,7 +28,7 @@ UNVERSIONED = 1  # Its lines didn't say so.
 
 
 def _line(**fields: object) -> bytes:
-    return json.dumps({**fields, "protocol": VERSION}).encode() + b"\n"
+    return quick_json.dumps({**fields, "protocol": VERSION}).encode() + b"\n"
 
 
 def verb_of(kind: type[Request[Any]]) -> bytes:
@@ -45,7 +44,7 @@ def read_request(line: bytes, kinds: Mapping[bytes, type[Request[Any]]]) -> tupl
     head, _, body = line.partition(b" ")
     verb, _, age = head.partition(b"@")
     try:
-        fields, seconds_ago = json.loads(body), float(age or 0)
+        fields, seconds_ago = quick_json.loads(body), float(age or 0)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict) or type(version := fields.get("protocol", UNVERSIONED)) is not int:
@@ -72,7 +71,7 @@ def waiting_line(obstacle: str) -> bytes:
 
 def read_answer(line: bytes | bytearray) -> Any:
     """The reply, or for a waiting line the obstacle. Raises the keeper's error."""
-    answer = json.loads(line)
+    answer = quick_json.loads(line)
     if (version := answer.pop("protocol", UNVERSIONED)) != VERSION:
         raise errors.other_version(VERSION, version)
     if "error" in answer:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 
+from .. import quick_json
 from ..cdi import paths
 from ..errors import printable
 from . import rules
@@ -34,7 +34,7 @@ class Advice:
     def for_task(self) -> str:
         def quoted(value: str) -> str:
             is_plain = not value.isdigit() and all(x.isascii() and (x.isalnum() or x in "/._-") for x in value)
-            return value if is_plain else json.dumps(value)
+            return value if is_plain else quick_json.dumps(value)
 
         return self._sentence([SPELLINGS[cure][0].format(quoted(value)) for cure, value in self.cures.items()])
 

@@ -1,20 +1,31 @@
-"""A container engine through its own command, which needs no SDK."""
+"""A container engine through its own command, or where that would be slow, on its socket."""
 
 from __future__ import annotations
 
-import _socket
-import json
+import _thread
 import os
-import re
+import sys
+import time
 
+from .. import quick_json
 from ..config.locations import ENGINE_SOCKETS
+from ..engine_socket import Answer, frames
 from ..errors import BenchleaseError
 from ..kernel import procfs, spawn
 from . import record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, NoReturn
+
+    from .plan import Visit
+
+
+def exec_words(sandbox: record.Sandbox, visit: Visit, *flags: str) -> tuple[list[str], dict[str, str]]:
+    argv, directory, variables = sandbox.visit(visit)
+    # Only the variables' names are arguments, since those show in ps.
+    passed = [f"--env={name}" for name in variables]
+    return ["exec", *flags, f"--workdir={directory}", *passed, sandbox.id, *argv], variables
 
 
 class Engine:
@@ -50,23 +61,47 @@ class Engine:
         asking = "context", "inspect", "--format={{.Endpoints.docker.Host}}"
         return self._configured_host() or self.ask(*asking).decode().strip()
 
-    def _inspect_on_socket(self, name: str) -> Any:
-        """Starting the command takes far longer. None unless this works, so that every error is the command's."""
+    def _on_socket(self, method: str, target: str, body: object = None) -> Answer:
+        """Starting the command takes far longer. Raises an OSError unless the daemon is here, and agrees."""
         scheme, _, path = self._configured_host().partition("://")
-        connection = _socket.socket(_socket.AF_UNIX)
+        answer = Answer(
+            path if scheme == "unix" else "", method, target, quick_json.dumps(body).encode() if body else b""
+        )
+        if answer.status >= 300:
+            answer.close()
+            raise OSError(f"the daemon answers {target} with status {answer.status}")
+        return answer
+
+    def _try_on_socket(self, method: str, target: str, body: object = None) -> Any:
+        """None unless this works, so that the command gets to say what is wrong."""
         try:
-            if scheme != "unix" or connection.connect_ex(path):
-                return None
-            connection.sendall(f"GET /containers/{name}/json HTTP/1.0\r\n\r\n".encode())
-            head, _, body = b"".join(iter(lambda: connection.recv(1 << 16), b"")).partition(b"\r\n\r\n")
-        finally:
-            connection.close()
-        return json.loads(body) if head.split()[1:2] == [b"200"] else None
+            with self._on_socket(method, target, body) as answer:
+                return quick_json.loads(answer.read())
+        except (OSError, ValueError):
+            return None
+
+    def execute(self, sandbox: record.Sandbox, visit: Visit, has_terminal: bool) -> int:
+        """Run a command with this process's streams, and return its status."""
+        argv, directory, variables = sandbox.visit(visit)
+        config = {**record.exec_config(argv, directory, variables), "AttachStdin": True}
+        if has_terminal or not (made := self._try_on_socket("POST", f"/containers/{sandbox.id}/exec", config)):
+            self.become(*exec_words(sandbox, visit, "--interactive", *["--tty"] * has_terminal))
+        with self._on_socket("POST", f"/exec/{made['Id']}/start", {"Detach": False}) as answer:
+            _thread.start_new_thread(answer.pass_input, (0,))
+            for stream, chunk in frames(answer.read):
+                output = sys.stdout.buffer if stream == 1 else sys.stderr.buffer
+                output.write(chunk)
+                output.flush()
+        while True:  # It may have closed its streams and gone on.
+            with self._on_socket("GET", f"/exec/{made['Id']}/json") as answer:
+                if not (state := quick_json.loads(answer.read()))["Running"]:
+                    return int(state["ExitCode"])
+            time.sleep(0.01)
 
     def find(self, name: str, may_be_id: bool = False) -> record.Sandbox:
         try:
-            details = self._inspect_on_socket(record.checked_name(name))
-            details = details or json.loads(self.ask("container", "inspect", name))[0]
+            details = self._try_on_socket("GET", f"/containers/{record.checked_name(name)}/json")
+            details = details or quick_json.loads(self.ask("container", "inspect", name))[0]
         except BenchleaseError as error:
             raise record.missing(name) if "no such container" in error.msg.lower() else error from None
         if details["Name"].lstrip("/") != name and not may_be_id:  # The daemon also matches the start of an id.
@@ -79,7 +114,7 @@ class Engine:
 
     def id_of(self, container: str) -> str:
         """A whole id needs no daemon, so it serves for an engine that the command doesn't use."""
-        if re.fullmatch("[0-9a-f]{64}", container):
+        if record.is_hex(container, 64):
             return container
         return self.ask("container", "inspect", "--format={{.Id}}", record.checked_name(container)).decode().strip()
 
@@ -93,6 +128,6 @@ class Engine:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as copy:
             return archive.only_file(iter(lambda: copy.stdout.read(1 << 16) if copy.stdout else b"", b""))
 
-    def become(self, words: list[str], variables: dict[str, str]) -> None:
+    def become(self, words: list[str], variables: dict[str, str]) -> NoReturn:
         added = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
         spawn.become([self.program, *words], {**procfs.initial_environment(), **added})

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
-
-from ..cdi import context
+from .. import quick_json
 from ..cdi.paths import SUPERVISOR
 from ..errors import BenchleaseError
 
@@ -60,7 +58,7 @@ if TYPE_CHECKING:
 # ends its workload, so a field that is only added leaves this as it is.
 VERSION = 2
 PLAN = f"{SUPERVISOR}/plan.json"
-CONTEXT = f"{SUPERVISOR}/{context.FILE_NAME}"
+CONTEXT = f"{SUPERVISOR}/cdi-context.json"
 VERDICT = f"{SUPERVISOR}/verdict.json"
 IMAGE_RULES = f"{SUPERVISOR}/image-rules.json"
 CALLED_OFF = b"stopped by its task\n"  # In place of a verdict, until the next start.
@@ -72,14 +70,14 @@ RUN_DIRECTORIES = ("/run", "/var/run")
 
 
 def sealed(fields: object, seal: str) -> bytes:
-    return f"{seal}\n{json.dumps(fields)}\n".encode()
+    return f"{seal}\n{quick_json.dumps(fields)}\n".encode()
 
 
 def unsealed(content: bytes, seal: str) -> Any:
     """None unless it is whole and genuine: a link or a volume can put another file at the same path."""
     if not (content.startswith(f"{seal}\n".encode()) and content.endswith(b"}\n")):
         return None
-    return json.loads(content.partition(b"\n")[2])
+    return quick_json.loads(content.partition(b"\n")[2])
 
 
 def verdict_in(content: bytes, seal: str) -> dict[str, Any] | None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
 
+from .. import quick_json
 from ..cdi.paths import SUPERVISOR
 from ..errors import BenchleaseError
 from . import launch, plan
@@ -17,12 +16,20 @@ if TYPE_CHECKING:
 SUMMARY_LABEL = "benchlease.confine.request"
 IMAGE_LABEL = "benchlease.confine.image"  # As the task spelled it.
 SCAFFOLD = "benchlease-scaffold-"  # Starts the name of a container that lasts only a moment.
-RUNTIME_VOLUME = re.compile(r"benchlease-runtime-[0-9a-f]{16}")
-SECRET = re.compile(f"(/{launch.PRIVATE}/|{plan.SEAL_VARIABLE}=)[0-9a-f]{{32}}")
+RUNTIME_VOLUME = "benchlease-runtime-"  # And a digest.
+SECRET = f"(/{launch.PRIVATE}/|{plan.SEAL_VARIABLE}=)[0-9a-f]{{32}}"
+
+
+def is_hex(text: str, length: int) -> bool:
+    return len(text) == length and not text.strip("0123456789abcdef")
+
+
+def is_runtime_volume(name: str) -> bool:
+    return name.startswith(RUNTIME_VOLUME) and is_hex(name.removeprefix(RUNTIME_VOLUME), 16)
 
 
 def checked_name(name: str) -> str:
-    if not re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9_.-]*", name):
+    if not (name.isascii() and name[:1].isalnum() and all(letter.isalnum() or letter in "_.-" for letter in name)):
         hint = "Use letters, digits and _.-, and start with a letter or a digit."
         raise BenchleaseError("invalid_option", f"{name!r} isn't a container's name", hint)
     return name
@@ -30,11 +37,19 @@ def checked_name(name: str) -> str:
 
 def without_secrets(text: str) -> str:
     """A workload may get to read a task's log, and must not learn these from it."""
-    return SECRET.sub(r"\1********", text)
+    import re  # `sandbox exec` needn't wait for it.
+
+    return re.sub(SECRET, r"\1********", text)
 
 
 def missing(name: str) -> BenchleaseError:
     return BenchleaseError("missing_sandbox", f"there is no sandbox named {name}", "See: benchlease sandbox ls")
+
+
+def exec_config(argv: list[str], directory: str, variables: dict[str, str]) -> dict[str, object]:
+    """What the daemon's API takes for the result of `Sandbox.visit`."""
+    listed = [f"{name}={value}" for name, value in variables.items()]
+    return {"Cmd": argv, "WorkingDir": directory, "Env": listed, "AttachStdout": True, "AttachStderr": True}
 
 
 class Sandbox:
@@ -45,7 +60,7 @@ class Sandbox:
         self.is_running: bool = details["State"]["Running"]
         volumes = {mount["Destination"]: mount.get("Name") or "" for mount in details["Mounts"]}
         self.own_volume: str | None = volumes.get(SUPERVISOR)
-        self.runtime_volume: str | None = next(filter(RUNTIME_VOLUME.fullmatch, volumes.values()), None)
+        self.runtime_volume: str | None = next(filter(is_runtime_volume, volumes.values()), None)
         label = (details["Config"]["Labels"] or {}).get(SUMMARY_LABEL)
         # An image can bring the label, but not a named volume.
         if not (label and self.runtime_volume):
@@ -55,12 +70,12 @@ class Sandbox:
                 "Choose another name, or remove that container yourself.",
             )
         self.runtime_path = next(path for path, volume in volumes.items() if volume == self.runtime_volume)
-        self.summary: dict[str, Any] = json.loads(label)
+        self.summary: dict[str, Any] = quick_json.loads(label)
         variables = (entry.partition("=") for entry in details["Config"]["Env"] or ())
         self.seal = next((value for name, _, value in variables if name == plan.SEAL_VARIABLE), "")
 
     def shown(self) -> Any:
-        return json.loads(without_secrets(json.dumps(self.details)))
+        return quick_json.loads(without_secrets(quick_json.dumps(self.details)))
 
     def runs_on_this_host(self) -> bool:
         """A remote daemon's process ids and device numbers mean something else here."""
@@ -95,4 +110,4 @@ class Sandbox:
         # The workload can read this process's arguments, but not its directory or its variables.
         directory = os.path.dirname(self.details["Path"])
         module = launch.visit_module(self.details["Args"])
-        return launch.command(".", module), directory, {plan.VISIT_VARIABLE: json.dumps(visit)}
+        return launch.command(".", module), directory, {plan.VISIT_VARIABLE: quick_json.dumps(visit)}

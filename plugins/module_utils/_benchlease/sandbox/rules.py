@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 
 from ..cdi import paths
 
@@ -63,11 +62,16 @@ def _table(table: Table, origin: str) -> list[tuple[str, str, str]]:
     return [(path, access, origin) for access, listed in table.items() for path in listed]
 
 
+def _is_pci_root(path: str) -> bool:
+    return (name := os.path.basename(path)).startswith("pci") and ":" in name
+
+
 def _pci_tree() -> Table:
     """PyTorch's distributed package won't start unless it can read the class of each PCI device."""
     names = os.listdir(PCI_DEVICES) if os.path.isdir(PCI_DEVICES) else []
     places = (os.path.normpath(f"{PCI_DEVICES}/{os.readlink(f'{PCI_DEVICES}/{name}')}") for name in names)
-    roots = {root[0] for place in places if (root := re.match(r"/sys/devices/(?:[^/]+/)*?pci\w+:\w+", place))}
+    above = (reversed(paths.with_parents(place)) for place in places if place.startswith("/sys/devices/"))
+    roots = {next(filter(_is_pci_root, parents), PCI_DEVICES) for parents in above} - {PCI_DEVICES}
     return {"ro": (PCI_DEVICES, *sorted(roots))}
 
 

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
-from docker.errors import NotFound
-
 from ...errors import BenchleaseError
 from ...undo import Undo
 from ..record import Sandbox, without_secrets
 from . import container, daemon, diagnosis, lock, outcome, volumes
+from .api import Client, NotFoundError
 from .leases import Leases
 from .request import Request
 
@@ -23,7 +22,7 @@ class Attached:
     """`tell` gets each line for the user. No other task knows a random name, so that needs no lock."""
 
     def __init__(
-        self, client: Any, options: dict[str, Any], is_name_random: bool, tell: Callable[[str], object]
+        self, client: Client, options: dict[str, Any], is_name_random: bool, tell: Callable[[str], object]
     ) -> None:
         self._client, self._options, self._is_name_random, self._tell = client, options, is_name_random, tell
         self._leases = Leases(options, tell)
@@ -78,7 +77,7 @@ class Attached:
 
     def explain_failure(self, sandbox: Sandbox) -> None:
         """Raises if the workload never ran."""
-        client, state = self._client, self._client.inspect_container(sandbox.id)["State"]
+        client, state = self._client, self._client.inspect(sandbox.id)["State"]
         if state.get("Error") and self.request.devices:
             container.explain_refusal(client, self.request, without_secrets(state["Error"]))
         try:
@@ -93,6 +92,6 @@ class Attached:
 
     def remove(self, sandbox: Sandbox) -> None:
         with self._turn():
-            with suppress(NotFound):
+            with suppress(NotFoundError):
                 volumes.discard(self._client, sandbox.id)
             self._give_leases_back()

@@ -9,9 +9,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from docker.errors import APIError
-from requests import RequestException
-
 from ...cdi import paths
 from ...cdi.context import Context
 from ...errors import BenchleaseError
@@ -19,6 +16,7 @@ from ...undo import Undo
 from .. import hosts, launch, plan
 from ..record import Sandbox, without_secrets
 from . import daemon, transfer, volumes
+from .api import Client, RefusedError, UnavailableError
 
 if TYPE_CHECKING:
     from .request import Request
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 VERDICT_SECONDS = 120
 
 
-def create(client: Any, request: Request, name: str, inquiry: plan.Inquiry | None = None) -> Sandbox:
+def create(client: Client, request: Request, name: str, inquiry: plan.Inquiry | None = None) -> Sandbox:
     """If this fails, nothing of the container is left."""
     info, seal, runtime_path = client.info(), os.urandom(16).hex(), volumes.unguessable_path()
     daemon.refuse_other_architecture(info)
@@ -42,19 +40,22 @@ def create(client: Any, request: Request, name: str, inquiry: plan.Inquiry | Non
     if has_host_dev:
         hosts.mount_host_dev(info, config["HostConfig"])
 
-    with Undo() as undo:
-        with volumes.runtime_provided(client, config["Image"], request.name) as (volume, directory, carrier):
-            # The list replaces the daemon's own, which the carrier has. Podman has no such setting.
-            if (more := request.to_make_read_only()) and (usual := _read_only_paths(client, carrier)):
+    if more := request.to_make_read_only():
+        # The list replaces the daemon's own, which only a plain container shows. Podman has no such setting.
+        with volumes.carrier(client, config["Image"], request.name, []) as plain:
+            if usual := client.inspect(plain)["HostConfig"].get("ReadonlyPaths"):
                 config["HostConfig"]["ReadonlyPaths"] = [*usual, *more]
-            config["Entrypoint"] = launch.command(f"{runtime_path}/{directory}")
-            config["HostConfig"]["Mounts"] += [
-                volumes.supervisors_mount(request.name),
-                volumes.runtime_mount(volume, runtime_path, read_only=True),
-            ]
-            created = client.create_container_from_config(config, name)["Id"]
-            undo.add(lambda: volumes.discard(client, created))
-        sandbox = Sandbox(client.inspect_container(created))
+    runtime = volumes.RuntimeVolume(client)
+    config["Entrypoint"] = launch.command(runtime_path + runtime.directory)
+    config["HostConfig"]["Mounts"] += [
+        volumes.supervisors_mount(request.name),
+        runtime.mount(runtime_path, read_only=True),
+    ]
+
+    created = client.create(config, name)
+    with Undo(lambda: volumes.discard(client, created)):
+        runtime.fill(created, runtime_path, config["Image"], request.name)
+        sandbox = Sandbox(client.inspect(created))
         request.verify_kept(sandbox.details, is_inquiry=inquiry is not None)
         transfer.to_supervisor(client, created, files)
         # Such a hook runs ahead of the supervisor, whose own refusal would come too late.
@@ -63,25 +64,21 @@ def create(client: Any, request: Request, name: str, inquiry: plan.Inquiry | Non
     return sandbox
 
 
-def _read_only_paths(client: Any, container: str) -> list[str]:
-    return client.inspect_container(container)["HostConfig"].get("ReadonlyPaths") or []
-
-
-def start(client: Any, sandbox: Sandbox, request: Request) -> dict[str, Any]:
+def start(client: Client, sandbox: Sandbox, request: Request) -> dict[str, Any]:
     """The verdict on this start. Raises unless the workload now runs confined, or has run."""
     if seconds(sandbox.details["State"]["StartedAt"]):
         transfer.to_supervisor(client, sandbox.id, {plan.VERDICT: b""})
     try:
         client.start(sandbox.id)
-    except APIError as error:
+    except RefusedError as error:
         if request.devices:
-            with suppress(RequestException):  # A daemon that fails again mustn't hide its first answer.
-                explain_refusal(client, request, without_secrets(str(error.explanation)))
+            with suppress(UnavailableError):  # A daemon that fails again mustn't hide its first answer.
+                explain_refusal(client, request, without_secrets(str(error)))
         raise
     return await_verdict(client, sandbox)
 
 
-def inquire(client: Any, request: Request, inquiry: plan.Inquiry) -> dict[str, Any]:
+def inquire(client: Client, request: Request, inquiry: plan.Inquiry) -> dict[str, Any]:
     """The answer of a supervisor in a throwaway container, which has no devices and runs nothing. Raises its error."""
     throwaway = create(client, request, volumes.scaffold_name(request.name), inquiry)
     with volumes.discarded_after(client, throwaway.id):
@@ -89,7 +86,7 @@ def inquire(client: Any, request: Request, inquiry: plan.Inquiry) -> dict[str, A
         return await_verdict(client, throwaway)
 
 
-def explain_refusal(client: Any, request: Request, refusal: str) -> None:
+def explain_refusal(client: Client, request: Request, refusal: str) -> None:
     """Raises the real reason why the daemon didn't start a container, if that lies in the specs."""
     specs = inquire(client, request, {})["specs"]
     if "CDI device" not in refusal:
@@ -102,13 +99,13 @@ def explain_refusal(client: Any, request: Request, refusal: str) -> None:
     )
 
 
-def read_plan(client: Any, sandbox: Sandbox) -> plan.Plan | None:
+def read_plan(client: Client, sandbox: Sandbox) -> plan.Plan | None:
     """None if its creation was cut short."""
     found: plan.Plan | None = plan.unsealed(transfer.download(client, sandbox.id, plan.PLAN), sandbox.seal)
     return found
 
 
-def await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
+def await_verdict(client: Client, sandbox: Sandbox) -> dict[str, Any]:
     """The supervisor's report, or its error. Either names SELinux where that may be behind a denial."""
     try:
         verdict = _await_verdict(client, sandbox)
@@ -119,16 +116,16 @@ def await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
     return {**verdict, "warnings": warnings}
 
 
-def read_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any] | None:
+def read_verdict(client: Client, sandbox: Sandbox) -> dict[str, Any] | None:
     """None while there is none. Raises the supervisor's error."""
     return plan.verdict_in(transfer.download(client, sandbox.id, plan.VERDICT), sandbox.seal)
 
 
-def _await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
+def _await_verdict(client: Client, sandbox: Sandbox) -> dict[str, Any]:
     deadline = time.monotonic() + VERDICT_SECONDS
     while True:
         # In this order, since the supervisor writes before it ends.
-        state = client.inspect_container(sandbox.id)["State"]
+        state = client.inspect(sandbox.id)["State"]
         if verdict := read_verdict(client, sandbox):
             return verdict
         if state["Status"] != "running" or time.monotonic() > deadline:
@@ -136,7 +133,7 @@ def _await_verdict(client: Any, sandbox: Sandbox) -> dict[str, Any]:
         time.sleep(0.02)
 
 
-def _silent_failure(client: Any, sandbox: Sandbox, state: dict[str, Any]) -> BenchleaseError:
+def _silent_failure(client: Client, sandbox: Sandbox, state: dict[str, Any]) -> BenchleaseError:
     """With no verdict the workload wasn't run, so the end of the log is the supervisor's."""
     log = "\n".join(without_secrets(output(client, sandbox, last_end(sandbox)).text()).splitlines()[-2:])
     if told := re.fullmatch(r"benchlease: (.*) \[(\w+)\]\nbenchlease: (.*)", log):
@@ -161,23 +158,23 @@ def last_end(sandbox: Sandbox) -> float:
     return seconds(sandbox.details["State"]["FinishedAt"])
 
 
-def output(client: Any, sandbox: Sandbox, since: float) -> transfer.Tail:
+def output(client: Client, sandbox: Sandbox, since: float) -> transfer.Tail:
     tail = transfer.Tail()
     for chunk in transfer.log(client, sandbox.id, sandbox.details["Config"]["Tty"], since):
         tail.add(chunk)
     return tail
 
 
-def stop(client: Any, sandbox: Sandbox) -> None:
+def stop(client: Client, sandbox: Sandbox) -> None:
     """For good. The daemon keeps no note of stopping one that it failed to restart, so the verdict has it."""
     if sandbox.failed_to_restart:
         transfer.to_supervisor(client, sandbox.id, {plan.VERDICT: plan.CALLED_OFF})
     client.stop(sandbox.id)
 
 
-def remove(client: Any, sandbox: Sandbox) -> None:
+def remove(client: Client, sandbox: Sandbox) -> None:
     """Other anonymous volumes than the supervisor's stay, since they may hold the workload's data."""
     client.stop(sandbox.id)
-    client.remove_container(sandbox.id, force=True)
+    client.remove(sandbox.id, with_volumes=False)
     if sandbox.own_volume:
         client.remove_volume(sandbox.own_volume)

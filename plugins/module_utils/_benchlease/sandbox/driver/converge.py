@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
-from docker.errors import APIError, NotFound
-
 from ...errors import BenchleaseError
 from ...undo import Undo
 from .. import rules
 from ..record import Sandbox, checked_name, missing, without_secrets
 from . import container, daemon, limits, lock, outcome, revival, volumes
+from .api import Client, NotFoundError, RefusedError
 from .leases import Leases
 from .request import Request
 
@@ -28,7 +27,9 @@ def converge(options: dict[str, Any], check_mode: bool, tell: Callable[[str], ob
 class Driver:
     """`tell` hears of a pull's progress, and of whom a lease waits for."""
 
-    def __init__(self, client: Any, options: dict[str, Any], check_mode: bool, tell: Callable[[str], object]) -> None:
+    def __init__(
+        self, client: Client, options: dict[str, Any], check_mode: bool, tell: Callable[[str], object]
+    ) -> None:
         self._client = client
         self._options = options
         self._check_mode = check_mode
@@ -109,7 +110,7 @@ class Driver:
             container.remove(self._client, leftover)
 
     def _shown(self, sandbox: Sandbox) -> object:
-        return Sandbox(self._client.inspect_container(sandbox.id)).shown()
+        return Sandbox(self._client.inspect(sandbox.id)).shown()
 
     def _remove(self) -> dict[str, object]:
         if not self._check_mode:
@@ -220,10 +221,10 @@ class Driver:
     def _wait(self, request: Request, job: Sandbox, verdict: dict[str, Any] | None, result: dict[str, Any]) -> None:
         """Add the job's outcome to the result."""
         try:
-            status = self._client.wait(job.id, timeout=None)["StatusCode"]
+            status = self._client.wait(job.id)
             result.update(outcome.of(self._client, job, status, container.last_end(job)))
-        except APIError as error:
-            if error.status_code not in (404, 409):
+        except RefusedError as error:
+            if error.status not in (404, 409):
                 raise
             message = f"{self._name} was removed or replaced while this task waited for it"
             raise BenchleaseError("missing_sandbox", message, "Give each job a name of its own.") from None
@@ -233,6 +234,6 @@ class Driver:
             raise outcome.failure(self._client, request, verdict, f"exited {status}", result)
 
     def _see_off(self, job: Sandbox) -> None:
-        with self._turn(), suppress(NotFound):
+        with self._turn(), suppress(NotFoundError):
             if self._options["cleanup"]:
                 volumes.discard(self._client, job.id)

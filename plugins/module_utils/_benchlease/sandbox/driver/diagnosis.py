@@ -7,12 +7,10 @@ import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from docker.errors import DockerException
-from requests import RequestException
-
 from ...errors import BenchleaseError
 from .. import advice
 from . import container
+from .api import Client, UnavailableError
 
 if TYPE_CHECKING:
     from .request import Request
@@ -43,7 +41,7 @@ def suspects(output: str) -> dict[str, bool | None]:
 
 
 def explain(
-    client: Any, request: Request, verdict: dict[str, Any], state: dict[str, Any], output: str
+    client: Client, request: Request, verdict: dict[str, Any], state: dict[str, Any], output: str
 ) -> list[advice.Advice]:
     """`state` is the container's, after its end."""
     if state.get("OOMKilled"):
@@ -53,7 +51,7 @@ def explain(
     modules = list(dict.fromkeys(NO_MODULE.findall(output)))[-MOST_SUSPECTS:]
     places = {}
     if asked or modules:
-        with suppress(BenchleaseError, DockerException, RequestException):  # The failure is reported all the same.
+        with suppress(BenchleaseError, UnavailableError):  # The failure is reported all the same.
             places = container.inquire(client, request.without_devices(), {"paths": list(asked), "modules": modules})[
                 "places"
             ]

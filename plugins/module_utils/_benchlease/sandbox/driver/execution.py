@@ -1,4 +1,4 @@
-"""Run one command in a sandbox through the SDK, and collect what it prints."""
+"""Run one command in a sandbox through its daemon, and collect what it prints."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...cdi.paths import SUPERVISOR
 from ...errors import BenchleaseError
-from ..record import missing
+from ..record import exec_config, missing
 from . import daemon, options, transfer
 
 if TYPE_CHECKING:
@@ -34,15 +34,17 @@ def execute(given: dict[str, Any]) -> dict[str, object]:
         sandbox = daemon.find(client, given["name"])
         if not sandbox:
             raise missing(given["name"])
-        argv, directory, variables = sandbox.visit(visit)
+        config = exec_config(*sandbox.visit(visit))
         if "stdin" in visit:
-            # As a file, since the SDK can't end a stream over TLS or ssh and still read the answer.
+            # As a file, since a stream over TLS or ssh can't be ended while its answer is still read.
             text = given["stdin"] + "\n" * given["stdin_add_newline"]
             transfer.to_supervisor(client, sandbox.id, {visit["stdin"]: text.encode(errors="surrogateescape")})
-        process = client.exec_create(sandbox.id, argv, workdir=directory, environment=variables)["Id"]
+        process = client.call("POST", f"/containers/{sandbox.id}/exec", config)["Id"]
         for stream, chunk in transfer.run_exec(client, process):
             tails.get(stream, tails[transfer.STDERR]).add(chunk)
-        while (state := client.exec_inspect(process))["Running"]:  # It may have closed its streams and gone on.
+        while (state := client.call("GET", f"/exec/{process}/json"))[
+            "Running"
+        ]:  # It may have closed its streams and gone on.
             time.sleep(0.02)
         status = state["ExitCode"]
 

@@ -17,6 +17,7 @@ from ...config.locations import ENGINE_SOCKETS
 from ...errors import BenchleaseError
 from ...protocol import requests
 from ..holders import why_closed
+from .daemon import socket_of
 
 if TYPE_CHECKING:
     from ...protocol import replies
@@ -47,8 +48,7 @@ def wish_of(given: dict[str, Any] | None) -> dict[str, Any] | None:
 
 def local_engine(docker_host: str) -> str:
     """The name of this host's root engine, if that is its socket."""
-    scheme, _, path = docker_host.partition("://")
-    socket = os.path.realpath("/" + path.lstrip("/")) if scheme == "unix" else None
+    socket = (path := socket_of(docker_host)) and os.path.realpath(path)
     return next((name for name, known in ENGINE_SOCKETS.items() if known == socket), "")
 
 

@@ -10,13 +10,10 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
-
-from docker.errors import APIError, DockerException, NotFound
-from requests import RequestException
 
 from ...errors import BenchleaseError
 from ...kernel import procfs
+from .api import Client, NotFoundError, RefusedError, UnavailableError
 
 HOLDER_LABEL = "benchlease.confine.holder"
 FOREIGN_SECONDS = 600  # Whether a task on another host still runs can't be seen from here.
@@ -41,15 +38,15 @@ def _is_abandoned(holder: str) -> bool:
 
 
 @contextmanager
-def held(client: Any, key: str, deadline: float) -> Iterator[None]:
+def held(client: Client, key: str, deadline: float) -> Iterator[None]:
     """`key` says what is locked, in words. The `deadline` is by `time.monotonic`."""
     volume = f"benchlease-lock-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     ours = " ".join([*_this_process(), str(time.time())])
     while (holder := _claim(client, volume, ours)) != ours:
         if holder and _is_abandoned(holder):
             # Under a lock of its own, or the second of two tasks that see this would remove the first one's lock.
-            with held(client, holder, deadline), suppress(NotFound):
-                if client.inspect_volume(volume)["Labels"][HOLDER_LABEL] == holder:
+            with held(client, holder, deadline), suppress(NotFoundError):
+                if client.call("GET", f"/volumes/{volume}")["Labels"][HOLDER_LABEL] == holder:
                     client.remove_volume(volume)
         elif time.monotonic() < deadline:
             time.sleep(PAUSE_SECONDS)
@@ -59,16 +56,16 @@ def held(client: Any, key: str, deadline: float) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(DockerException, RequestException):  # The next task will find it abandoned.
+        with suppress(UnavailableError):  # The next task will find it abandoned.
             client.remove_volume(volume)
 
 
-def _claim(client: Any, volume: str, ours: str) -> str:
+def _claim(client: Client, volume: str, ours: str) -> str:
     """Returns who has it. Empty if it is changing hands just now."""
     try:
-        labels = client.create_volume(volume, labels={HOLDER_LABEL: ours})["Labels"] or {}
-    except APIError as error:
-        if "no space left" in (said := str(error.explanation)):  # Removing a sandbox may be the way to make some.
+        labels = client.create_volume(volume, {HOLDER_LABEL: ours})
+    except RefusedError as error:
+        if "no space left" in (said := str(error)):  # Removing a sandbox may be the way to make some.
             return ours
         if not any(words in said.lower() for words in ("already exists", "no such volume", "not found")):
             raise

@@ -6,13 +6,10 @@ import re
 import shlex
 from typing import Any
 
-from docker.utils import convert_port_bindings
-from docker.utils.ports import build_port_bindings
-
 from ...cdi import paths
 from ...errors import BenchleaseError
 from ..plan import RUN_DIRECTORIES
-from ..record import RUNTIME_VOLUME
+from ..record import is_runtime_volume
 
 # The daemon would copy the mode of the image's directory, which shuts out any user but root.
 TMPFS_MODE = "1777"
@@ -62,7 +59,7 @@ def _target(path: str, option: str, is_tmpfs: bool) -> str:
 def _mount(given: dict[str, Any]) -> dict[str, Any]:
     is_tmpfs, source = given["type"] == "tmpfs", given["source"] or ""
     target = _target(given["target"], "mounts", is_tmpfs)
-    if RUNTIME_VOLUME.fullmatch(source):
+    if is_runtime_volume(source):
         raise BenchleaseError("policy_conflict", f"mounts: {source} holds the supervisor's files", "Leave it out.")
     mount = {"Type": given["type"], "Source": source, "Target": target, "ReadOnly": given["read_only"]}
     if is_tmpfs:
@@ -115,6 +112,11 @@ def port_bindings(given: list[object], network_mode: str) -> dict[str, Any]:
     for port in ports:
         if any(int(number) > MAX_PORT for number in re.findall(r"\d+", port)):
             raise invalid(f"published_ports: {port} has a number above {MAX_PORT}", hint)
+    if not ports:
+        return {}
+    from docker.utils import convert_port_bindings  # The SDK is slow to import.
+    from docker.utils.ports import build_port_bindings
+
     try:
         return dict(convert_port_bindings(build_port_bindings(sorted(ports))))
     except ValueError as error:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...errors import BenchleaseError
 from ..record import Sandbox
 from . import container, diagnosis
+from .api import Client
 
 if TYPE_CHECKING:
     from ..advice import Advice
@@ -25,25 +26,25 @@ class WorkloadError(BenchleaseError):
         self.advice, self.outcome = advice, outcome
 
 
-def of(client: Any, sandbox: Sandbox, status: int, since: float) -> dict[str, Any]:
+def of(client: Client, sandbox: Sandbox, status: int, since: float) -> dict[str, Any]:
     """The fields of a task's result."""
-    tail, now = container.output(client, sandbox, since), Sandbox(client.inspect_container(sandbox.id))
+    tail, now = container.output(client, sandbox, since), Sandbox(client.inspect(sandbox.id))
     return {"status": status, "output": tail.text(), "truncated": tail.is_cut, "container": now.shown()}
 
 
 def failure(
-    client: Any, request: Request, verdict: dict[str, Any] | None, what: str, outcome: dict[str, Any]
+    client: Client, request: Request, verdict: dict[str, Any] | None, what: str, outcome: dict[str, Any]
 ) -> WorkloadError:
     state, output = outcome["container"]["State"], outcome["output"]
     found = diagnosis.explain(client, request, verdict, state, output) if verdict else []
     return WorkloadError(f"{request.name} {what}", found, outcome)
 
 
-def require_alive(client: Any, sandbox: Sandbox, request: Request, seconds: float) -> None:
+def require_alive(client: Client, sandbox: Sandbox, request: Request, seconds: float) -> None:
     """Watch it for so long, or if it has just been restarted for longer. One that has exited 0 for good is fine."""
     deadline, first = time.monotonic() + seconds, sandbox.details["RestartCount"]
     while True:
-        details = client.inspect_container(sandbox.id)
+        details = client.inspect(sandbox.id)
         state, restarts = details["State"], details["RestartCount"]
         is_up = state["Running"] and not state.get("Restarting")
         will_restart = state.get("Restarting") or details["HostConfig"]["RestartPolicy"]["Name"] in (
@@ -65,5 +66,5 @@ def require_alive(client: Any, sandbox: Sandbox, request: Request, seconds: floa
     )
 
 
-def _uptime(client: Any, state: dict[str, Any]) -> float:
+def _uptime(client: Client, state: dict[str, Any]) -> float:
     return container.seconds(client.info()["SystemTime"]) - container.seconds(state["StartedAt"])

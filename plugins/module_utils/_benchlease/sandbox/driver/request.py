@@ -16,6 +16,7 @@ from .. import hosts, launch
 from ..plan import SEAL_VARIABLE, VERSION
 from ..record import IMAGE_LABEL, SUMMARY_LABEL
 from . import images, leases, limits, options
+from .api import Client
 
 if TYPE_CHECKING:
     from ..plan import Inquiry, Plan
@@ -54,7 +55,9 @@ class Request:
         self.set_leased(None)
 
     @classmethod
-    def with_image(cls, client: Any, given: dict[str, Any], check_mode: bool, tell: Callable[[str], object]) -> Request:
+    def with_image(
+        cls, client: Client, given: dict[str, Any], check_mode: bool, tell: Callable[[str], object]
+    ) -> Request:
         request = cls(given)  # Bad options are refused ahead of a long pull.
         request.image = images.obtain(client, given["image"], given["pull"], check_mode, tell) or {"Id": given["image"]}
         return request

@@ -13,9 +13,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ... import sources
 from ...errors import BenchleaseError
 from ..launch import ENVIRONMENT, PYTHON_OPTIONS
+from .runtime_digest import supervisors_sources
 
 STDLIB = f"{sys.platlibdir}/python{sys.version_info.major}.{sys.version_info.minor}{'t' if 't' in sys.abiflags else ''}"
 # Imports all that the supervisor may, then lists the files that this took.
@@ -33,22 +33,18 @@ PT_DYNAMIC, DT_RPATH, DT_RUNPATH = 2, 15, 29
 ELF_LAYOUTS = {1: ("=28xI10xHH", "=II8xI", "=ii"), 2: ("=32xQ14xHH", "=I4xQ16xQ", "=qq")}
 
 
-class Runtime:
-    def __init__(self) -> None:
-        modules = _survey()
-        extensions = [path for path, _ in modules.values() if path.endswith(".so")]
-        self._files = {
-            "bin/python3": Path(sys.executable).read_bytes(),
-            # Without this landmark, Python would look for extensions in the image.
-            f"{STDLIB}/lib-dynload/.keep": b"",
-            **{f"{STDLIB}/{name}": content for name, (_, content) in modules.items()},
-            **_libraries([sys.executable, *extensions]),
-        }
-        self.digest = sources.digest(self._files)
-
-    def files(self) -> dict[str, bytes]:
-        """With byte code in place of source, since the volume is read-only."""
-        return dict(_prepared(name, content) for name, content in self._files.items())
+def files() -> dict[str, bytes]:
+    """With byte code in place of source, since the volume is read-only."""
+    modules = _survey()
+    extensions = [path for path, _ in modules.values() if path.endswith(".so")]
+    found = {
+        "bin/python3": Path(sys.executable).read_bytes(),
+        # Without this landmark, Python would look for extensions in the image.
+        f"{STDLIB}/lib-dynload/.keep": b"",
+        **{f"{STDLIB}/{name}": content for name, (_, content) in modules.items()},
+        **_libraries([sys.executable, *extensions]),
+    }
+    return dict(_prepared(name, content) for name, content in found.items())
 
 
 def _prepared(name: str, content: bytes) -> tuple[str, bytes]:
@@ -94,7 +90,7 @@ def _survey() -> dict[str, tuple[str, bytes]]:
     import yaml
 
     with tempfile.TemporaryDirectory() as scratch:
-        for name, content in sources.read().items():
+        for name, content in supervisors_sources().items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_bytes(content)
         command = [sys.executable, "-B", *PYTHON_OPTIONS, SURVEY, scratch, str(Path(yaml.__file__).parents[1])]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 
+from ... import quick_json
 from ...errors import CANNOT_RUN, BenchleaseError
 from ...kernel import procfs
 from ...kernel.descriptors import memfd_create
@@ -22,7 +22,7 @@ VERDICT_SECONDS = 30
 
 
 def main() -> int:
-    visit: Visit = json.loads(os.environ[VISIT_VARIABLE])
+    visit: Visit = quick_json.loads(os.environ[VISIT_VARIABLE])
     try:
         _carry_out(visit)
     except Exception as failure:
@@ -36,7 +36,7 @@ def main() -> int:
 
 
 def _say(prefix: str, fields: object) -> None:
-    os.write(1, f"{prefix}{json.dumps(fields)}\n".encode())
+    os.write(1, f"{prefix}{quick_json.dumps(fields)}\n".encode())
 
 
 def _carry_out(visit: Visit) -> None:
