@@ -1,7 +1,7 @@
 ---
 namespace: benchlease
 name: confine
-version: 0.6.0
+version: 0.7.0
 readme: README.md
 authors:
   - The benchlease.confine maintainers

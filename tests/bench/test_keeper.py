@@ -54,6 +54,12 @@ def test_without_it_no_device_opens_no_command_dies_and_no_waiter_loses_its_plac
     assert bench.run("cat /run/turns").stdout.split() == ["0", "1", "2"]
 
 
+def test_the_keeper_runs_without_what_it_never_needs(bench):
+    fields = bench.run(f"grep -E '^(CapBnd|Seccomp):' /proc/{KEEPER}/status").stdout.split()
+    cap_sys_pacct, cap_sys_admin = (int(fields[1], 16) >> number & 1 for number in (20, 21))
+    assert (cap_sys_pacct, cap_sys_admin, fields[3]) == (0, 1, "2")
+
+
 def test_the_flocks_stay_held_through_a_restart(bench):
     bench.run("benchlease acquire kv260", "alice")
     with shell(bench, "bob") as bob:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 OPERANDS = {"[targets]": "[TARGET ...]", "targets": "TARGET ...", "users": "USER ...", "names": "NAME ..."}
 OVERVIEW = """usage: benchlease VERB ...
 
-Lease lab hardware. While you hold it, the kernel refuses everyone else.
+Lease lab hardware. While you hold a target (a board's cables, or a GPU), the kernel refuses everyone else.
 
 verbs:
 {verbs}

@@ -51,24 +51,26 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "[targets]": {"metavar": "TARGET", "nargs": "*"},
     "targets": {"metavar": "TARGET", "nargs": "+"},
     "users": {"metavar": "USER", "nargs": "+"},
-    "--target": _each("TARGET", "the lease on this one, instead of the one you are in", dest="targets"),
+    "--target": _each("TARGET", "the lease on this target, instead of the lease that you are in", dest="targets"),
     "name": {"metavar": "NAME"},
     "names": {"metavar": "NAME", "nargs": "+"},
     "[path]": {"metavar": "PATH", "nargs": "?", "help": "as the workload would write it; with none, list its denials"},
     "image": {"metavar": "IMAGE"},
-    "--host": _value("HOST", "go there over ssh; several with commas (default: BENCHLEASE_HOSTS)", [], **_HOSTS),
+    "--host": _value(
+        "HOST", "a bench to use over ssh, or several with commas (default: BENCHLEASE_HOSTS)", [], **_HOSTS
+    ),
     "--format": _value("FORMAT", "table, prometheus or html", "table", choices=FORMATS, type=str.lower),
     "--tag": _each("TAG", "take any target with this tag, instead of naming one; several narrow the choice"),
-    "--count": _value("N", "take this many of them", 1, type=int),
+    "--count": _value("N", "how many targets with the tag to take", 1, type=int),
     "--purpose": _value("TEXT", "tell others what you are doing"),
     "--as": _value("LABEL", "a name to show beside yours, such as a CI job's", dest="label"),
-    "--wait": _flag("queue for it, if it is busy"),
+    "--wait": _flag("wait in the queue if the targets are busy"),
     "--timeout": _value("DURATION", "queue for at most this long, such as 90s or 2h", None, type=durations.seconds_in),
-    "--priority": _value("N", "from -100 to 100; above 0 needs an admin", 0, type=int),
-    "--evict": _flag("cut off processes that have it open; other users' needs an admin"),
+    "--priority": _value("N", "in the queue, from -100 to 100; above 0 is for admins", 0, type=int),
+    "--evict": _flag("cut off your processes that have the hardware open (admins: anyone's)"),
     "--preempt": _flag("end the holder's lease, and go ahead of the queue (admins)"),
     "--now": _flag("kill the preempted lease's processes at once, with no grace"),
-    "--join": _flag("use the lease that is on it: your own, or one shared with you"),
+    "--join": _flag("enter the target's present lease: your own, or one shared with you"),
     "--send": _each("PATH", "with --host: copy this into a fresh directory there, and start in that"),
     "--fetch": _each("PATH", "with --host: copy this back from that directory, also after a failure"),
     "--forward": _each("[HERE:]PORT", "with --host: make this port of the lease reachable here"),
@@ -89,7 +91,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--config": _value("FILE", "YAML or JSON with the options of lease_confine_setup", None),
     "--user": _flag("without root: a ledger of your own, and advisory leases"),
     "--check": _flag("only say what would change"),
-    "--force": _flag("even if a lease loses its target or its guard"),
+    "--force": _flag("go on even if a lease loses its target or its guard"),
     "--force:lease": _flag("act on your user's lease from outside, with no token; its holder is told"),
     "--remove": _flag("also remove every file, and the ledger"),
     "--env,-e": _each("NAME[=VALUE]", "add a variable; without a value, pass on yours"),
@@ -97,7 +99,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--no-tty": _flag("give it no terminal, even if you have one"),
     "--lease": _each("TARGET", "lease this target for it, and give it the target's devices", dest="targets"),
     "--device": _each("ID", "give it this CDI device, such as nvidia.com/gpu=0"),
-    "--name": _value("NAME", "instead of a random one", None),
+    "--name": _value("NAME", "the sandbox's name (default: a random one)", None),
     "--detach,-d": _flag("leave it running, and print its name"),
     "--interactive,-i": _flag("changes nothing: standard input is always passed on"),
     "--tty,-t": _flag("give it a terminal, even if you have none"),
@@ -138,14 +140,14 @@ _SHARING = "users --target --token-file --force:lease --host"
 VERBS = {
     "run": Verb(
         "run",
-        "run a command while holding targets, or inside the token's lease",
+        "hold targets while a command runs",
         _RUNNING,
         "run kv260 --purpose bring-up -- openocd -f board.cfg",
         "run --tag zynqmp --timeout 30m --as nightly -- make test",
         "run --tag zynqmp --host bench1,bench2 --wait --send top.bit -- openFPGALoader top.bit",
         "run kv260 --host bench1 --forward 3333 -- openocd -f board.cfg",
     ),
-    "shell": Verb("run", "the same with your shell", _RUNNING, "shell kv260 --wait", "shell --join kv260"),
+    "shell": Verb("run", "hold targets while your shell runs", _RUNNING, "shell kv260 --wait", "shell --join kv260"),
     "acquire": Verb(
         "leases",
         "hold targets for a time, and print the lease's token",
@@ -153,11 +155,14 @@ VERBS = {
         "acquire kv260 --ttl 2h --token-file ~/kv260.token",
     ),
     "renew": Verb(
-        "leases", "hold them for longer", "[targets] --ttl --token-file --force:lease --host", "renew --ttl 90m"
+        "leases",
+        "extend a lease from `acquire`",
+        "[targets] --ttl --token-file --force:lease --host",
+        "renew --ttl 90m",
     ),
     "release": Verb(
         "leases",
-        "end the token's lease, or those on targets",
+        "end a lease",
         "[targets] --broken --token-file --force:lease --host",
         "release",
         "release --broken 'no video on HDMI'",
@@ -166,7 +171,7 @@ VERBS = {
     "share": Verb(
         "leases", "let others join your lease", _SHARING, "share bob", "share bob --token-file ~/kv260.token"
     ),
-    "unshare": Verb("leases", "take that back, and stop what they run in it", _SHARING, "unshare bob"),
+    "unshare": Verb("leases", "shut a guest out again, and stop what they run in the lease", _SHARING, "unshare bob"),
     "env": Verb(
         "leases",
         "print the variables that name a lease's hardware",
@@ -189,21 +194,28 @@ VERBS = {
     ),
     "why": Verb("diagnosis", "explain why a device won't open", "[targets] --host", "why", "why kv260"),
     "conflicts": Verb("lists", "show who has a target's devices open", "[targets] --host", "conflicts kv260"),
-    "log": Verb("lists", "show what has happened", "[targets] --by --since --limit --host", "log kv260 --limit 100"),
+    "log": Verb(
+        "lists", "show the history of leases", "[targets] --by --since --limit --host", "log kv260 --limit 100"
+    ),
     "usage": Verb(
-        "lists", "show who held what and waited, by default for a week", "--since --host", "usage --since 30d"
+        "lists",
+        "show who held and waited for how long, by default in the last week",
+        "--since --host",
+        "usage --since 30d",
     ),
     "cables": Verb(
-        "lists", "list what is plugged in, with targets for it", "--yaml --host", "cables --yaml >bench.yml"
+        "lists", "list the USB cables, and draft a target for each", "--yaml --host", "cables --yaml >bench.yml"
     ),
-    "doctor": Verb("diagnosis", "check what leases depend on", "--host", "doctor", "doctor --host bench1,bench2"),
+    "doctor": Verb(
+        "diagnosis", "check that a bench has all that leases need", "--host", "doctor", "doctor --host bench1,bench2"
+    ),
     "preempt": Verb(
         "leases", "end others' leases (admins)", "targets --reason --now --host", "preempt kv260 --reason demo"
     ),
     "drain": Verb(
-        "leases", "grant no new leases (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
+        "leases", "grant no new leases on targets (admins)", "targets --reason --host", "drain kv260 --reason 'new fan'"
     ),
-    "resume": Verb("leases", "undo a drain (admins)", "targets --host", "resume kv260"),
+    "resume": Verb("leases", "grant leases on drained targets again (admins)", "targets --host", "resume kv260"),
     "confine install": Verb(
         "confine",
         "set up this bench without Ansible",
@@ -212,9 +224,14 @@ VERBS = {
     ),
     "confine setup": Verb("confine", "attach the guard, and repair the files", "--check", "confine setup"),
     "confine status": Verb(
-        "confine", "show the mode, who holds which cable, and for root what has drifted", "", "confine status"
+        "confine", "show whether the guard is on, and which installed files have changed", "", "confine status"
     ),
-    "confine teardown": Verb("confine", "take the guard off", "--remove --check --force", "confine teardown --remove"),
+    "confine teardown": Verb(
+        "confine",
+        "detach the guard, which makes leases advisory",
+        "--remove --check --force",
+        "confine teardown --remove",
+    ),
     "sandbox run": Verb(
         "sandbox_run",
         "run an image in a new sandbox, as docker run would",

@@ -53,6 +53,12 @@ FileDescriptorStoreMax={MAX_TARGETS}
 LimitNOFILE=524288
 TasksMax=infinity
 OOMScoreAdjust=-900
+# It must see every process and share the bench's mounts, and hooks inherit its limits. So these are all that it bears.
+CapabilityBoundingSet=~CAP_SYS_BOOT CAP_SYS_TIME CAP_SYS_PACCT CAP_MAC_ADMIN CAP_MAC_OVERRIDE CAP_AUDIT_CONTROL
+SystemCallFilter=~@reboot @swap @cpu-emulation
+SystemCallErrorNumber=EPERM
+LockPersonality=yes
+KeyringMode=private
 
 [Install]
 WantedBy=sysinit.target
