@@ -32,12 +32,12 @@ def _upgrade(bench: Bench, other: str) -> None:
         raise LabError("the role failed five times")
 
 
-def stress(name: str, leases: int, clients: int, seed: int, upgrades: bool = True) -> Seen:
+def stress(name: str, leases: int, clients: int, seed: int, minutes: int = 240, upgrades: bool = True) -> Seen:
     with new_bench(name) as bench, tempfile.TemporaryFile("w+") as result:
         bench.run("lab-import-busybox")
         python.install_wheel(bench)
         other, upgraded, errors = another_release(bench), 0, ""
-        command = bench.ssh_command(f"python3 - {leases} {clients} {seed} {other} {python.VENV}/bin/python")
+        command = bench.ssh_command(f"python3 - {leases} {clients} {seed} {minutes} {other} {python.VENV}/bin/python")
         with (
             Path(__file__).with_name("stress_on_bench.py").open() as script,
             subprocess.Popen(command, stdin=script, stdout=result, stderr=subprocess.PIPE, text=True) as process,
@@ -127,11 +127,11 @@ def summary(seen: Seen) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m lab.stress", description=__doc__)
-    for option, default in (("--leases", 20_000), ("--clients", 64), ("--seed", 1)):
+    for option, default in (("--leases", 20_000), ("--clients", 64), ("--seed", 1), ("--minutes", 240)):
         parser.add_argument(option, type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
-    progress(f"Running {options.clients} clients until they have had {options.leases} leases")
-    seen = stress("stress", options.leases, options.clients, options.seed)
+    progress(f"Running {options.clients} clients until they have had {options.leases} leases, or time is up")
+    seen = stress("stress", options.leases, options.clients, options.seed, options.minutes)
     found = list(faults(seen))
     print(summary(seen), *found, f"{len(found)} faults", sep="\n")
     sys.exit(bool(found))

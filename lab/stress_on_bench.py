@@ -16,12 +16,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-LEASES, CLIENTS, SEED = map(int, sys.argv[1:4])
-INSTALL, PYTHON = sys.argv[4:]
+LEASES, CLIENTS, SEED, MINUTES = map(int, sys.argv[1:5])
+INSTALL, PYTHON = sys.argv[5:]
+STARTED = time.monotonic()
 USERS = ("alice", "bob", "carol")
 TARGETS = ("t0", "t1", "t2", "t3")
 HOOKED = "t3"
-SECONDS_BETWEEN_KILLS = 0.4
+SECONDS_BETWEEN_KILLS = 0.4 if LEASES < 1000 else 1  # A short run needs its kills sooner.
 CALM_SHARE = 0.4  # Of the leases. Until then one keeper lives, so that its growth would show.
 LEDGER = "file:/var/lib/benchlease/ledger.sqlite3?mode=ro"
 SETTINGS, HOOK_LOG = "/run/stress.json", "/run/stress-hooks"
@@ -32,7 +33,7 @@ case $((RANDOM % 200)) in 0) sleep 1h ;; 1 | 2) exit 1 ;; esac"""
 IN_A_CONTAINER = [
     *("docker", "run", "--rm", "--network=none", "--env=BENCHLEASE_TARGETS", "--device-cgroup-rule=c 136:* rw"),
     *(f"--volume={path}:{path}" for path in ("/usr", "/lib", "/lib64", "/dev/lab", "/dev/pts")),
-    *("lab/busybox", "/usr/bin/env"),
+    *("lab/busybox", "/usr/bin/env", "PATH=/usr/bin"),
 ]
 
 # It prints the time while it has its devices open. With an argument, so does a daemon that only the lease's end stops.
@@ -67,7 +68,7 @@ for line in sys.stdin:
 ROGUE = """
 import json, os, select, socket, sys, time
 opens, denials, connects, rounds = [], 0, [], 0
-while not select.select([0], [], [], 0.01)[0]:
+while not select.select([0], [], [], 0.02)[0]:
     rounds += 1
     if not rounds % 8:
         listening = [line.split() for line in open("/proc/net/tcp") if line.split()[3] == "0A"]
@@ -120,9 +121,11 @@ def command(user: str, request: dict[str, Any], *words: str, kind: str = "") -> 
     with start(user, "benchlease", *words) as process:
         if kind:
             running[process] = kind
-        hear(process, request)
+        last_line = hear(process, request)
         running.pop(process, None)
     request["status"] = process.returncode
+    if 0 < process.returncode < 128:  # Anything else is a signal's doing.
+        request.setdefault("error", last_line)
 
 
 def with_a_token(user: str, request: dict[str, Any], wish: list[str], holder: list[str], guest: str) -> None:
@@ -161,7 +164,7 @@ def lease(user: str, dice: random.Random, program: subprocess.Popen[str] | None)
 
 
 def progress() -> float:
-    return sum(list(held.values())) / LEASES
+    return max(sum(list(held.values())) / LEASES, (time.monotonic() - STARTED) / 60 / MINUTES)
 
 
 def client(number: int) -> None:

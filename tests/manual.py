@@ -39,10 +39,12 @@ def replay(bench, page):
     with ExitStack() as stack:
         logins = {}
         for user in {user for user, _, _ in steps}:
-            login = bench.ssh_command("exec bash 2>&1", user)
+            login = ["timeout", "400", *bench.ssh_command("exec bash 2>&1", user)]
             logins[user] = stack.enter_context(subprocess.Popen(login, stdin=pipe, stdout=pipe, text=True))
         for user, line, expected in steps:
-            print(f"{line}\necho {END}", file=logins[user].stdin, flush=True)
+            # Only a new shell may read the lines that follow.
+            typed = line if line.startswith(("benchlease shell", "exit")) else f"{{ {line}\n}} </dev/null"
+            print(f"{typed}\necho {END}", file=logins[user].stdin, flush=True)
             said = "".join(itertools.takewhile(f"{END}\n".__ne__, logins[user].stdout))
             assert PASSING.sub("#", NEWS.sub("", said)) == PASSING.sub("#", expected), f"{user}$ {line}\n{said}"
     return len(steps)

@@ -152,6 +152,7 @@ if TYPE_CHECKING:
     from ..module_utils._benchlease.cli import command  # noqa: F401
     from ..module_utils._benchlease.client import containers, tmux  # noqa: F401
     from ..module_utils._benchlease.keeper import main as keeper  # noqa: F401
+    from ..module_utils._benchlease.sandbox.supervisor import start, visit  # noqa: F401
 
 # The elements are raw, so that they get the same checks as in a file for `benchlease confine install`.
 ARGUMENT_SPEC = {

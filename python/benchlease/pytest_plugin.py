@@ -82,7 +82,7 @@ def _scope(fixture_name: str, config: pytest.Config) -> Scope:
 
 
 @pytest.fixture(scope=_scope)
-def bench_lease(request: pytest.FixtureRequest) -> Iterator[benchlease.Held]:
+def bench_lease(request: pytest.FixtureRequest) -> Iterator["benchlease.Held"]:  # noqa: UP037 - pytest would import it
     """The lease that the marker or the --lease-* options ask for."""
     wish = _wish(request.config.stash[CURRENT_TEST])
     arguments = {name: value for name, value in wish.items() if name not in ("targets", "skip")}

@@ -31,7 +31,7 @@ REFUSED_BY_POLICY = {
 }
 REFUSED = {
     **REFUSED_BY_POLICY,
-    "cdi-schema-good-spec-example.json": ("docker_error", "/bin/vendorBin"),
+    "cdi-schema-good-spec-example.json": ("unsafe_hook", "startContainer"),
     "rs-cdi-v1.1-good.yaml": ("spec_mismatch", "cdiVersion 1.1.0"),
 }
 

@@ -75,11 +75,11 @@ def test_a_failed_step_leaves_nothing(bench, fail_once, request_line):
 
 def test_a_failed_clean_up_does_not_hide_its_cause(bench, fail_once):
     old = sandbox(bench, command=IDLE)["container"]["Id"]
-    fail_once("DELETE .*/containers/", "DELETE .*/containers/")  # The upload's scaffold, and then the replacement.
+    fail_once("DELETE .*/containers/")
     result = sandbox(bench, command="nonesuch", **FAULTY)
     assert (result["code"], bench.run(STATE).stdout.split()) == ("command_not_found", [old, "true"]), result
     assert re.fullmatch("can't run nonesuch: .*; the clean-up failed too: .*injected.*", result["msg"])
-    bench.run("docker rm -fv box box.benchlease-new $(docker ps -aqf name=scaffold)")
+    bench.run("docker rm -fv box box.benchlease-new")
 
 
 def test_a_workloads_outcome_stands_though_its_container_cannot_be_removed(bench, fail_once):
@@ -197,7 +197,7 @@ def test_the_volume_that_docker_rm_leaves_is_cleared(bench):
 
 def test_a_scaffold_that_could_not_be_removed_goes_with_the_sandboxs_next_task(bench, fail_once):
     fail_once(*["DELETE .*/containers/[0-9a-f]{64}"] * 9)
-    assert "code" not in sandbox(bench, command=IDLE, **FAULTY)
+    assert "code" not in sandbox(bench, command=IDLE, policy={"accept_read_only": ["/x"]}, **FAULTY)
     fail_once()
     assert bench.run("docker ps -aqf name=scaffold").stdout
     sandbox(bench, state="absent")

@@ -43,8 +43,13 @@ def test_a_limit_that_the_daemon_would_drop_is_refused(bare_bench):
         assert (refusal["code"], name in refusal["msg"]) == ("limit_unsupported", True)
     assert bare_bench.run("docker ps -aq; docker volume ls -q").stdout == ""
 
+
+def test_the_log_is_bounded_and_shared_memory_is_large(bare_bench):
+    bare_bench.run("lab-import-busybox")
     result = run(bare_bench, "seq 200000; df /dev/shm", log_size="1M", cleanup=False)
     shm = int(lines(result)[-1].split()[1]) << 10
-    assert result["limits"] == {**dict.fromkeys(LIMITS), "log_size": 1 << 20, "shm_size": pytest.approx(shm, abs=4096)}
+    limits, can_limit = result["limits"], bare_bench.run("docker info -f '{{.PidsLimit}}'").stdout == "true\n"
+    assert (limits["log_size"], limits["shm_size"]) == (1 << 20, pytest.approx(shm, abs=4096))
+    assert bool(limits["pids_limit"]) == can_limit
     assert shm > 256 << 20
     assert int(bare_bench.run("cat /var/lib/docker/containers/*/*.log* | wc -c").stdout) < 1.01 * (1 << 20)

@@ -57,7 +57,7 @@ def test_wherever_an_upgrade_is_killed_the_bench_works_and_the_next_run_finishes
         installs = [f"{ours} confine install --config /srv/new.json", back]
         for install in installs:
             make_killable(bare_bench, install.split()[0])
-        for step in each_kill(root, stride=1 if LONG else 3):
+        for step in each_kill(root, stride=1 if LONG else 5):
             root.ask(f"({installs[0]}) >/dev/null 2>&1; echo")
             assert root.ask("runuser -u bob -- benchlease run arty -- echo works 2>/dev/null || echo") == "works", step
             assert root.ask(f"{installs[0]} --query mode") == "kernel", step

@@ -26,7 +26,7 @@ VERDICT_SECONDS = 120
 
 def create(client: Client, request: Request, name: str, inquiry: plan.Inquiry | None = None) -> Sandbox:
     """If this fails, nothing of the container is left."""
-    info, seal, runtime_path = client.info(), os.urandom(16).hex(), volumes.unguessable_path()
+    info, seal, runtime_path = daemon.info(client), os.urandom(16).hex(), volumes.unguessable_path()
     daemon.refuse_other_architecture(info)
     has_host_dev = bool(request.devices) and hosts.makes_nodes(info)
     files = {plan.PLAN: plan.sealed(request.plan(runtime_path, inquiry, has_host_dev), seal)}

@@ -69,6 +69,15 @@ def find(client: Client, name: str) -> Sandbox | None:
     return Sandbox(details) if details["Name"] == f"/{name}" else None  # The daemon also matches the start of an id.
 
 
+def info(client: Client) -> Any:
+    """Podman's claims a limit on processes that it can't enforce, so there its own list of controllers decides."""
+    found = client.info()
+    if hosts.engine_of(found) == "podman":
+        controllers = client.call("GET", "/libpod/info")["host"].get("cgroupControllers") or ()
+        found.update(PidsLimit="pids" in controllers, MemoryLimit="memory" in controllers)
+    return found
+
+
 def refuse_other_architecture(info: dict[str, Any]) -> None:
     theirs = GO_ARCHITECTURES.get(info["Architecture"], info["Architecture"])
     if (info["OSType"], theirs) != ("linux", os.uname().machine):

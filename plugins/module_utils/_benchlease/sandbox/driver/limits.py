@@ -60,7 +60,9 @@ def in_force(host_config: dict[str, Any], log_size: int | None) -> dict[str, flo
     """As the daemon reports them. `log_size` is the one that was asked for."""
     found = {name: max(0, host_config.get(key) or 0) for name, (key, _) in FIELDS.items()}
     log = host_config.get("LogConfig") or {}
-    is_bounded = (log.get("Config") or {}).get("max-size") or log.get("Size", "0B") not in ("0B", "-1B", "")
+    is_bounded = (log.get("Config") or {}).get("max-size") or log.get(
+        "Config", {}
+    ) is None  # Podman obeys, and doesn't say.
     found.update(
         cpus=found["cpus"] / FIELDS["cpus"][1], shm_size=host_config["ShmSize"], log_size=is_bounded and log_size
     )
