@@ -133,16 +133,31 @@ class Bench(ABC):
 
     def wait_for_boot(self, condition: str = "true") -> None:
         booted = f"{condition} && systemctl is-system-running --wait | grep -qE 'running|degraded'"
-        wait_until(lambda: self.run(booted, check=False).returncode == 0, f"{self.name} to boot", 300, self.directory)
+
+        def has_booted() -> bool:
+            return self.run(booted, check=False, new_login=True).returncode == 0
+
+        wait_until(has_booted, f"{self.name} to boot", 300, self.directory)
+
+    @property
+    def shared_login(self) -> tuple[str, ...]:
+        """ssh's options for one login that stays for each user."""
+        return "ControlMaster auto", f"ControlPath {self.directory}/ssh-%r", "ControlPersist yes"
+
+    def log_out(self) -> None:
+        """End the shared logins. The next ones have the groups that their users have by then."""
+        for login in self.directory.glob("ssh-*"):
+            subprocess.run(["ssh", "-S", login, "-O", "exit", self.name], capture_output=True, check=False)
 
     def ssh_command(self, command: str, user: str = "root", *options: str) -> list[str]:
         """Each use is a login of its own, except in QEMU."""
         return ["ssh", "-F", str(self.ssh_config), "-oConnectTimeout=20", *options, "-l", user, self.name, command]
 
     def run(
-        self, command: str, user: str = "root", *, stdin: str = "", check: bool = True
+        self, command: str, user: str = "root", *, stdin: str = "", check: bool = True, new_login: bool = False
     ) -> subprocess.CompletedProcess[str]:
-        argv = self.ssh_command(command, user)
+        """A user's commands share a login, since one costs more than most commands do."""
+        argv = self.ssh_command(command, user, *(f"-o{option}" for option in self.shared_login if not new_login))
         done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=600, check=False)
         if check and done.returncode:
             raise LabError(f"{user}@{self.name}: {command}\nexited {done.returncode}: {done.stdout}{done.stderr}")

@@ -54,6 +54,7 @@ class NamespaceBench(Bench):
         if pid := self._init_pid():
             os.kill(pid, POWER_OFF)
             wait_until(lambda: not cgroup.is_populated(str(self.cgroup)), f"{self.name} to shut down")
+        self.log_out()
         self.power_off()
         self.boot(cached_image(self.suite))
 

@@ -23,11 +23,12 @@ def open_command(path: str) -> str:
 def rogue_loop(*paths: str) -> str:
     """A shell command that tries the paths until a file named `stop` appears, then says how often one opened."""
     attempt = "; ".join(f"true 2>/dev/null <{path} && n=$((n + 1))" for path in paths)
-    return f'(n=0; until [ -e stop ]; do {attempt}; done; rm stop; echo "opened $n times")'
+    yielding = "{ echo 5 >/proc/self/autogroup; } 2>/dev/null"  # Or it would take a core from the other tests.
+    return f'({yielding}; n=0; until [ -e stop ]; do {attempt}; done; rm stop; echo "opened $n times")'
 
 
 def try_open(bench: Bench, path: str, user: str) -> str:
-    """From a new login."""
+    """From the user's login, outside any lease."""
     return bench.run(open_command(path), user).stdout.strip()
 
 

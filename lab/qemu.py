@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import socket
-import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .bench import Bench
@@ -65,7 +64,6 @@ class QemuBench(Bench):
         run("qemu-img", "create", "-q", "-f", "qcow2", "-b", image.disk, "-F", "raw", disk)
         machine, console = MACHINES[architecture()]
         run(
-            *("nice", "--adjustment=-10"),  # Its tests come one after the other, and so decide how long a run takes.
             *machine,
             # Software emulation runs everywhere, also on machines that are virtual themselves.
             # With two processors, one spins for minutes whenever this machine is too busy to run the other.
@@ -79,16 +77,17 @@ class QemuBench(Bench):
             *("-serial", f"file:{self.directory}/console.log", "-qmp", f"unix:{self.monitor},server=on,wait=off"),
             *("-pidfile", self.directory / "pid", "-daemonize"),
         )
+        # Its tests come one after the other, and so decide how long a run takes. `nice` counts only within a session.
+        with suppress(OSError):
+            Path(f"/proc/{self._pid()}/autogroup").write_text("-10")
         forward = next(line for line in self._command("info usernet").splitlines() if "HOST_FORWARD" in line)
         # An emulated login takes seconds, so each user has only one.
-        shared = "ControlMaster auto", f"ControlPath {self.directory}/ssh-%r", "ControlPersist yes"
-        self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}", *shared)
+        self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}", *self.shared_login)
 
     def reboot(self) -> None:
         boot_id = self.run("cat /proc/sys/kernel/random/boot_id").stdout.strip()
         self.run("systemctl reboot", check=False)
-        for login in self.directory.glob("ssh-*"):  # QEMU's network would keep them waiting for good.
-            subprocess.run(["ssh", "-S", login, "-O", "exit", self.name], capture_output=True, check=False)
+        self.log_out()  # QEMU's network would keep the logins waiting for good.
         self.wait_for_boot(f"! grep -q {boot_id} /proc/sys/kernel/random/boot_id")
 
     def power_off(self) -> None:

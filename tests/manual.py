@@ -44,6 +44,8 @@ def replay(bench, page):
         for user, line, expected in steps:
             # Only a new shell may read the lines that follow.
             typed = line if line.startswith(("benchlease shell", "exit")) else f"{{ {line}\n}} </dev/null"
+            if line.endswith("&"):  # As slowly as a person, so that the job has its name by the next line.
+                typed += "\nwhile grep -qx bash /proc/$!/comm; do :; done"
             print(f"{typed}\necho {END}", file=logins[user].stdin, flush=True)
             said = "".join(itertools.takewhile(f"{END}\n".__ne__, logins[user].stdout))
             assert PASSING.sub("#", NEWS.sub("", said)) == PASSING.sub("#", expected), f"{user}$ {line}\n{said}"

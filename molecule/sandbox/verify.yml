@@ -4,7 +4,7 @@
   gather_facts: false
   tasks:
     - name: The sandbox's workload runs with the spec's group and no capability
-      ansible.builtin.command: docker exec trainer cat /proc/1/status
+      ansible.builtin.command: docker exec trainer sh -c 'cat /proc/$(pidof sleep)/status'
       register: workload
       changed_when: false
       failed_when: workload.stdout is not search('(?s)^Name:.sleep.*Groups:.44 65534.*CapBnd:.0{16}')

@@ -165,12 +165,14 @@ def test_a_container_is_admitted_only_by_one_who_controls_it(bench):
     bench.run("benchlease acquire kv260", "alice")
     assert "not_allowed" in failure(bench, f"benchlease admit kv260 --force --container {whole_id}")[1]
     bench.run("gpasswd -a alice docker; gpasswd -a bob docker")
+    bench.log_out()
     assert "belongs to alice" in failure(bench, "benchlease admit kv260 --force --container ci", "bob")[1]
     assert bench.run(inside, stdin=open_command("/dev/full")).stdout.strip() == EPERM
     bench.run("benchlease admit kv260 --force --container ci", "alice")
     assert bench.run(inside, stdin=open_command("/dev/full")).stdout.strip() == OPENS
 
     bench.run("gpasswd -d alice docker; gpasswd -d bob docker; benchlease release kv260; benchlease acquire kv260")
+    bench.log_out()
     assert bench.run(inside, stdin=open_command("/dev/full")).stdout.strip() == EPERM
     bench.run("docker rm -f ci")
 

@@ -97,6 +97,11 @@ def test_a_lease_with_nothing_left_in_it_ends_at_once_and_background_jobs_are_na
         assert (lease_of(bench), "stopped" in bench.run(f"{RUN} true", "alice").stderr) == (None, False)
 
 
+def test_a_job_that_ends_at_once_is_named_every_time(bench):
+    said = bench.run(f"for _ in $(seq 15); do {RUN} sh -c 'sleep 1h &'; done", "alice").stderr
+    assert said.count("stopped what was left in the background") == 15
+
+
 def test_a_signal_ends_the_wait_for_a_stubborn_job_with_the_commands_status(bench):
     with (
         configured(bench, grace="1h"),

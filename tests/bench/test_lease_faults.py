@@ -40,7 +40,7 @@ def test_the_keeper_is_killed_at_each_step(bench, before, command, after):
     bench.run("systemctl restart benchlease")
     bench.run("benchlease acquire kv260", "alice")
     others = f"{LEFTOVERS} 2>&- | wc -l"  # The one that stays is the slice of alice's lease.
-    with shell(bench, "root") as root, shell(bench, "bob") as bob, shell(bench, "carol", "nice") as rogue:
+    with shell(bench, "root") as root, shell(bench, "bob") as bob, shell(bench, "carol") as rogue:
         rogue.ask(f"{rogue_loop(BOARD)} & echo started")
         bob.ask(f"{before} >/dev/null 2>&1; echo")
         for step in each_kill(root):

@@ -153,7 +153,7 @@ def test_it_replaces_the_first_release_with_each_kind_of_lease_intact(bare_bench
     bare_bench.run("benchlease acquire arty --token-file t", "bob")
     from_here = f"{sys.executable} checkout/bin/benchlease status --host {bare_bench.name} --json; true"
     assert "Upgrade the bench" in control(from_here)
-    with shell(bare_bench, "alice", RUN) as lease, shell(bare_bench, "carol", "nice") as rogue:
+    with shell(bare_bench, "alice", RUN) as lease, shell(bare_bench, "carol") as rogue:
         state = "docker ps -q; benchlease log"
         before = bare_bench.run(state).stdout
         rogue.ask(f"{rogue_loop(BOARD, OTHER_BOARD, gpu)} & echo started")

@@ -87,6 +87,8 @@ def test_the_command_and_a_task_wait_for_their_lease(bench):
         with shell(bench, "bob", RUN):
             assert failure(bench, command("--tag zynqmp", "true"))[0] == 75
             assert run(bench, "true", lease={"tag": "zynqmp", "timeout": "1s"})["code"] == "timeout"
+            cancelled = f"{command('--lease kv260 --wait', 'true')} 2>said & until test -s said; do sleep 0.05; done"
+            assert failure(bench, f"{cancelled}; kill $!; wait $!")[0] == 130
             ours = pool.submit(bench.run, command("--tag zynqmp --wait", open_command(BOARD)), "alice")
             task = pool.submit(run, bench, open_command(BOARD), lease={"targets": ["kv260"], "wait": True})
             wait_until(lambda: len(status(bench)["queue"]) == 2, "both to queue")
@@ -97,3 +99,5 @@ def test_the_command_and_a_task_wait_for_their_lease(bench):
 def test_inside_a_lease_it_is_part_of_that_lease(bench):
     inner = command("--device $BENCHLEASE_CDI", open_command(BOARD))
     assert bench.run(f"{RUN} sh -c {shlex.quote(inner)}", "alice").stdout == f"{OPENS}\n"
+    for wish in ("--lease kv260", "--tag zynqmp"):
+        assert failure(bench, f"{RUN} {command(f'{wish} --wait', 'true')}")[0] == 75, "it would wait for itself"

@@ -51,6 +51,20 @@ def test_a_pull_that_fails_on_the_way_has_the_registrys_reason(event):
         images.obtain(client, "job", "always", check_mode=False, tell=print)
 
 
+def test_a_pull_tells_how_far_it_is(monkeypatch):
+    monkeypatch.setattr(images, "PROGRESS_SECONDS", -1)
+    steps = [("a", 10, 40), ("b", 5, 60)]
+    events = [
+        {"id": x, "status": "Downloading", "progressDetail": {"current": n * 1e6, "total": m * 1e6}}
+        for x, n, m in steps
+    ]
+    events += [{"id": layer, "status": "Download complete"} for layer in "ab"]
+    client, told = SimpleNamespace(pull=lambda _: events, call=lambda *_: {}), []
+    images.obtain(client, "job", "always", check_mode=False, tell=told.append)
+    said = ["", "10 of 40 MB", "15 of 100 MB", "45 of 100 MB", "100 of 100 MB, unpacking"]
+    assert [line.partition(": ")[2] for line in told] == said
+
+
 def test_on_snaps_docker_the_supervisor_alone_sets_no_new_privileges():
     assert hosts.security_options(SNAP) == []
     assert hosts.security_options({"DockerRootDir": "/var/lib/docker"}) == ["no-new-privileges"]

@@ -159,6 +159,9 @@ class Connection:
                 obstacle = answer
         except TimeoutError:
             raise errors.timeout(timeout or 0, obstacle) from None
+        except KeyboardInterrupt:  # A clean-up may ask next, and the keeper answers in order.
+            self.close()
+            raise
         reply: Reply = answer
         return reply
 

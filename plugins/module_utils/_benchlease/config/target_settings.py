@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import durations
@@ -41,12 +42,13 @@ def checked_targets(given: object) -> dict[str, Target]:
     targets: dict[str, Target] = {}
     spellings: dict[str, str] = {}
     room_for_ports = MAX_LISTED_PORTS
+    names_in = functools.cache(_names_in)
     for key, value in given.items():
         name = values.text("targets", key, NAME, "a name of up to 64 letters, digits and _.-")
         if name.lower() in spellings:
             raise invalid("targets", f"{spellings[name.lower()]} and {name} differ only in case", "Rename one.")
         spellings[name.lower()] = name
-        targets[name] = _target(f"targets.{name}", value, room_for_ports)
+        targets[name] = _target(f"targets.{name}", value, room_for_ports, names_in)
         room_for_ports -= len(targets[name]["ports"]) + len(targets[name]["private_ports"] or ())
     if len({thing for target in targets.values() for thing in (*target["devices"], *target["ports"])}) > MAX_NODES:
         raise invalid("targets", f"they have more than {MAX_NODES} nodes and ports", "The guard can't hold more.")
@@ -69,14 +71,14 @@ def private_ports_of(target: Target) -> Sequence[int]:
     return probes.DEBUGGER_PORTS if target["usb"] or target["devices"] else ()
 
 
-def _target(field: str, value: object, room_for_ports: int) -> Target:
+def _target(field: str, value: object, room_for_ports: int, names_in: Callable[[str], dict[str, str]]) -> Target:
     given = values.mapping(field, value, KEYS)
     timeout = values.duration(f"{field}.hook_timeout", given.get("hook_timeout"), "Leave it out for 2m.")
     private = given.get("private_ports")
     target: Target = {
         "tags": _names(f"{field}.tags", given.get("tags"), COMMAS),
         "usb": [_selector(f"{field}.usb", item) for item in values.items(given.get("usb"))],
-        "devices": _devices(f"{field}.devices", given.get("devices")),
+        "devices": _devices(f"{field}.devices", given.get("devices"), names_in),
         "cdi": checked_ids(_names(f"{field}.cdi", given.get("cdi"), COMMAS_OR_SPACES)),
         "ports": _ports(f"{field}.ports", given.get("ports"), room_for_ports),
         "holds": _names(f"{field}.holds", given.get("holds"), COMMAS),
@@ -130,15 +132,20 @@ def _names(field: str, value: object, separators: str) -> list[str]:
     return names
 
 
-def _devices(field: str, value: object) -> list[str]:
+def _names_in(directory: str) -> dict[str, str]:
+    """Each entry, by its name in lower case."""
+    return {name.lower(): name for name in os.listdir(directory)} if os.path.isdir(directory) else {}
+
+
+def _devices(field: str, value: object, names_in: Callable[[str], dict[str, str]]) -> list[str]:
     paths: list[object] = []
     for item in values.items(value):
         parts = values.items(item, COMMAS_OR_SPACES) if isinstance(item, str) else []
         paths += parts if parts and all(str(part).startswith("/") for part in parts) else [item]
-    return sorted({_device(field, path) for path in paths})
+    return sorted({_device(field, path, names_in) for path in paths})
 
 
-def _device(field: str, value: object) -> str:
+def _device(field: str, value: object, names_in: Callable[[str], dict[str, str]]) -> str:
     expected = "a full path under /dev for each node, with no wildcard"
     path = os.path.normpath(values.text(field, value, r"/dev/[^\0]{1,4000}", expected))
     if not path.startswith("/dev/") or (os.path.exists(path) and not node_at(path)):
@@ -148,9 +155,8 @@ def _device(field: str, value: object) -> str:
     if re.search(NOT_ONE_PATH, path) or not path.isprintable():
         raise invalid(field, f"{path!r} isn't there, and doesn't look like one node's path", f"Give {expected}.")
     directory, name = os.path.split(path)
-    for other in os.listdir(directory) if os.path.isdir(directory) else ():
-        if other.lower() == name.lower() and other != name:
-            raise invalid(field, f"{path} isn't there, but {directory}/{other} is", "Paths differ by letter case.")
+    if (other := names_in(directory).get(name.lower(), name)) != name:
+        raise invalid(field, f"{path} isn't there, but {directory}/{other} is", "Paths differ by letter case.")
     return path
 
 

@@ -10,7 +10,7 @@ import socket
 from ..config.locations import SYSTEM
 from . import files, manifest
 
-UNITS = [os.path.basename(path) for path in (manifest.UNIT, manifest.SOCKET_UNIT)]
+SERVICE, SOCKET = map(os.path.basename, (manifest.UNIT, manifest.SOCKET_UNIT))
 # Up to release 0.2.0, each lease had a service of its own, with these.
 SINGLE_KEEPERS_FILES = ("/run/benchlease-keepers", "/run/benchlease-queue", f"{SYSTEM.state}/turns")
 
@@ -31,11 +31,13 @@ def reload(changed_paths: list[str]) -> None:
 def restart(changed_paths: list[str]) -> None:
     """The socket stays open meanwhile, so udev and clients wait for the new keeper."""
     reload(changed_paths)
-    files.run("systemctl", "restart", *(UNITS[:1] if is_listening() else UNITS))
+    if not is_listening():  # On its own, since systemd won't restart a socket whose service is just starting.
+        files.run("systemctl", "restart", SOCKET)
+    files.run("systemctl", "restart", SERVICE)
 
 
 def stop() -> None:
-    files.run("systemctl", "stop", *(UNITS if os.path.exists(manifest.SOCKET_UNIT) else UNITS[:1]))
+    files.run("systemctl", "stop", SERVICE, *([SOCKET] if os.path.exists(manifest.SOCKET_UNIT) else []))
     end_keepers_of_single_leases()
 
 

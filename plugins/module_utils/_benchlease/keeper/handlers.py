@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..protocol import lines, requests
-from . import admission, commands, handover, holding, inquiries, sandboxes
+from . import admission, commands, denials, handover, holding, inquiries, sandboxes
 from .calls import Call
 
 HANDLERS: dict[type[requests.Request[Any]], Callable[[Call, Any], Awaitable[object]]] = {
@@ -37,7 +37,7 @@ HANDLERS: dict[type[requests.Request[Any]], Callable[[Call, Any], Awaitable[obje
     requests.Hold: sandboxes.hold,
     requests.LetGo: sandboxes.let_go,
     requests.Status: inquiries.status,
-    requests.Why: inquiries.why,
+    requests.Why: denials.why,
     requests.Conflicts: inquiries.conflicts,
     requests.Usage: inquiries.usage,
     requests.Log: inquiries.log,

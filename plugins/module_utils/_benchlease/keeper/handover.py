@@ -77,6 +77,10 @@ def _turn(call: Call, lease: Lease) -> replies.Turn:
 async def candidates(call: Call, wish: requests.Wish[object]) -> list[str]:
     """Where a tag leaves a choice, the queue is told which targets some stranger has open."""
     names = taking.candidates(call.bench, call.caller, wish)
+    if wish.wait:  # From inside a lease, waiting for that lease would never end.
+        own = [x for x in call.bench.in_the_way_of(names) if x.is_open_to(call.caller.uid) and call.runs_in(x)]
+        others = set(names).difference(*map(call.bench.targets_of, own))
+        wish.wait = not own or (bool(wish.tag) and len(others) >= wish.count)
     if not (wish.tag and len(names) > wish.count):
         return names
     await strangers.look_for(call.bench, names, call.openers)
@@ -86,9 +90,6 @@ async def candidates(call: Call, wish: requests.Wish[object]) -> list[str]:
 async def wait_for_turn(call: Call, wish: requests.Wish[replies.Turn]) -> replies.Turn:
     if not (lease := taking.pending(call.bench, call.caller)):
         names = await candidates(call, wish)
-        if wish.wait and not wish.tag:  # From inside a lease, waiting for that lease would never end.
-            own = (lease for lease in call.bench.in_the_way_of(names) if lease.is_open_to(call.caller.uid))
-            wish.wait = not any(map(call.runs_in, own))
         with call.keeper.change() as bench:
             lease = taking.ask(bench, call.caller, wish, names)
     await until_served(call, lease)

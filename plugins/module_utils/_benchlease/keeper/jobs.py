@@ -110,6 +110,10 @@ class Jobs:
         if chore := chores.due(bench, lease):
             self._start(lease.id, "chore", partial(self._carry_out, lease, chore))
 
+    def is_signalling(self, lease: Lease, run: Run) -> bool:
+        """Such a run stays though it is empty, or nobody would hear what was stopped."""
+        return run.signalled is None and (lease.id, f"terminate {run.place}") in self._running
+
     def _start(self, lease_id: int, name: str, work: Callable[[], Awaitable[None]]) -> None:
         if (lease_id, name) not in self._running:
             self._running.add((lease_id, name))

@@ -218,7 +218,7 @@ class Keeper:
                 bench.drop_runs(lease, gone)
         deadlines.end_lapsed(bench)
         for lease in bench.holders():
-            stoppable = deadlines.runs_to_stop(bench, lease)
+            stoppable = [x for x in deadlines.runs_to_stop(bench, lease) if not self._jobs.is_signalling(lease, x)]
             if stopped := [run for run in stoppable if self._attempt(lease, cgroups.remove_if_over, run)]:
                 bench.drop_runs(lease, stopped)
         chores.advance(bench, lambda lease: self._attempt(lease, self._chores.is_untidy, lease))

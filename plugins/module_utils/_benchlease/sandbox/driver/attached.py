@@ -11,7 +11,7 @@ from ...errors import BenchleaseError
 from ...undo import Undo
 from ..record import Sandbox, without_secrets
 from . import container, daemon, diagnosis, lock, outcome, volumes
-from .api import Client, NotFoundError
+from .api import Client, NotFoundError, UnavailableError
 from .leases import Leases
 from .request import Request
 
@@ -67,7 +67,7 @@ class Attached:
 
     def tell_warnings(self, sandbox: Sandbox) -> bool:
         """Returns whether the supervisor has had its say."""
-        with suppress(BenchleaseError):  # It has printed its refusal itself.
+        with suppress(BenchleaseError, UnavailableError):  # It has printed its refusal itself.
             if not self._verdict:
                 self._verdict = container.read_verdict(self._client, sandbox)
                 for warning in self._verdict["warnings"] if self._verdict else ():
