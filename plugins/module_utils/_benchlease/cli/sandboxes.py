@@ -97,7 +97,7 @@ def _list_denials(options: Namespace, sandbox: record.Sandbox, verdict: dict[str
     denials = audit.denials_in(audit.records(), sandbox.runtime_path)
     advices = [advice.for_missing_rule(one.path, one.is_of_a_directory, one.is_write) for one in denials]
     found = [{**vars(one), "advice": said.for_task()} for one, said in zip(denials, advices)]
-    lines = [f"{one.count}x: {said.for_task()}" for one, said in zip(denials, advices)]
+    lines = [said.for_task() for said in advices]
     nothing = f"the audit log has no denial of {sandbox.name}"
     output.result(options, {"denials": found}, lambda _: list(map(output.say, lines or [nothing])))
     return 0

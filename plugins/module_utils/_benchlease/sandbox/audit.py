@@ -25,7 +25,6 @@ DENIAL = re.compile(r'domain=([0-9a-f]+) blockers=(fs\.[\w.,]+) path=(?:"([^"]*)
 class Denial:
     path: str
     rights: list[str]
-    count: int = 0
 
     @property
     def is_write(self) -> bool:
@@ -37,7 +36,7 @@ class Denial:
 
 
 def denials_in(records: Iterable[str], runtime: str) -> list[Denial]:
-    """The latest last. A domain is the sandbox's if a program under its `runtime` directory made it."""
+    """Each once, the latest last. A domain is the sandbox's if a program under its `runtime` directory made it."""
     domains: set[str] = set()
     found: dict[tuple[str, str], Denial] = {}
     latest: dict[str, re.Match[str]] = {}  # A domain's first denial comes ahead of the record that describes it.
@@ -50,7 +49,6 @@ def denials_in(records: Iterable[str], runtime: str) -> list[Denial]:
         if denial and denial[1] in domains:
             key = denial[3] or os.fsdecode(bytes.fromhex(denial[4] or "")), denial[2]
             found[key] = found.pop(key, Denial(key[0], key[1].split(",")))
-            found[key].count += 1
     return list(found.values())[-MOST_DENIALS:]
 
 
