@@ -1,4 +1,4 @@
-"""Print the table of docs/performance.md, or the named parts of it."""
+"""Print every figure, or the named parts. docs/performance.md has the main ones."""
 
 import argparse
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from .timing import HEADER, Budget, Comparison
 
 PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "commands": commands.compare,
+    "sizes": commands.compare_sizes,
     "guard": guard.compare,
     "queue": lambda _: queue.compare(),
     "hiding": lambda _: hiding.compare(),
@@ -17,7 +18,8 @@ PARTS: dict[str, Callable[[Bench], Iterator[Comparison | Budget]]] = {
     "sandboxes": sandboxes.compare,
     "resolver": lambda _: resolver.compare(),
     "files": files.compare,
-    "fleet": fleet.compare,
+    "fleet": fleet.compare_commands,
+    "fleet-plays": fleet.compare_plays,
 }
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))

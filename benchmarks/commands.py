@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lab import Bench, new_bench, progress, python, releases, wheels
 from lab.host import wait_until
@@ -79,14 +80,24 @@ def _set_up(bench: Bench, targets: int) -> None:
     wait_until(lambda: bench.run(f"{CLIENT} show", check=False).returncode == 0, "labgrid's coordinator")
 
 
-def compare(_: Bench) -> Iterator[Comparison]:
+@contextmanager
+def _small_and_large() -> Iterator[tuple[Bench, Bench]]:
     with new_bench("small") as small, new_bench("large") as large:
         progress("Installing labgrid")
         _set_up(small, 1)
         _set_up(large, sizes.TARGETS)
         sizes.fill_history(large)
+        yield small, large
+
+
+def compare(_: Bench) -> Iterator[Comparison]:
+    with _small_and_large() as (small, large):
         yield from _beside_labgrid(small, large)
         yield from _beside_floor_and_first_release(small)
+
+
+def compare_sizes(_: Bench) -> Iterator[Comparison]:
+    with _small_and_large() as (small, large):
         yield from _at_both_sizes(small, large)
 
 

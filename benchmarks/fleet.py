@@ -3,9 +3,10 @@
 import os
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from lab import Bench, LabError, playbooks, progress
+from lab import Bench, LabError, playbooks, progress, releases
 from lab.fleet import Fleet
 from lab.host import COMMAND, run
 
@@ -14,12 +15,10 @@ from .timing import Comparison, medians
 
 SIZE = 50
 FORKS = "--forks=10"
-# The key exchange is much of a login's cost. With a +, ssh keeps its own preference.
-KEY_EXCHANGES = {"ssh's defaults": "+curve25519-sha256", "the cheapest key exchange": "curve25519-sha256"}
 
 
-def _ssh_true(benches: list[Bench], option: str) -> None:
-    logins = [subprocess.Popen(b.ssh_command("true", "alice", option), stdin=subprocess.DEVNULL) for b in benches]
+def _ssh_true(benches: list[Bench]) -> None:
+    logins = [subprocess.Popen(b.ssh_command("true", "alice"), stdin=subprocess.DEVNULL) for b in benches]
     if any([login.wait() for login in logins]):  # noqa: C419 - it waits for all
         raise LabError("a login failed")
 
@@ -29,7 +28,7 @@ def _benchlease(benches: list[Bench], verb: str, *words: str) -> None:
         raise LabError("a bench didn't answer")
 
 
-def compare(_: Bench) -> Iterator[Comparison]:
+def compare_plays(_: Bench) -> Iterator[Comparison]:
     progress(f"Booting {SIZE} benches")
     with Fleet("many", SIZE) as fleet:
         progress("Timing the role on them")
@@ -41,22 +40,22 @@ def compare(_: Bench) -> Iterator[Comparison]:
             partial(run, "ansible", "all", "-i", fleet.inventory, FORKS, "-m", "ping"),
         )
         yield Comparison(f"the playbook `status`, {SIZE} benches", playbook, "`ping`, the floor", ping)
+
+
+def compare_commands(_: Bench) -> Iterator[Comparison]:
+    """The lab's logins have the cheapest key exchange, which leaves the most to us."""
+    progress(f"Booting {SIZE} benches")
+    with Fleet("many", SIZE) as fleet:
+        os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice"
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(releases.install, fleet.benches))
         progress("Timing the command on them")
-        for benches in (fleet.benches[:3], fleet.benches):
-            for name, algorithms in KEY_EXCHANGES.items():
-                yield from _commands(fleet, benches, name, f"-oKexAlgorithms={algorithms}")
-
-
-def _commands(fleet: Fleet, benches: list[Bench], name: str, option: str) -> Iterator[Comparison]:
-    os.environ["BENCHLEASE_SSH"] = f"ssh -F {fleet.ssh_config} -l alice {option}"
-    status, leased, floor = medians(
-        max(5, 60 // len(benches)),
-        partial(_benchlease, benches, "status"),
-        partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
-        partial(_ssh_true, benches, option),
-    )
-    case = f"{len(benches)} benches, {name}"
-    yield Comparison(f"`status`, {case}", status, "parallel `ssh true`", floor, goal=1 / 1.3)
-    yield Comparison(
-        f"`run --tag`, {case}", leased, "parallel `ssh true`", floor, goal=1 / 2 if len(benches) == 3 else None
-    )
+        for benches, goal in ((fleet.benches[:3], 1 / 2), (fleet.benches, None)):
+            status, leased, floor = medians(
+                max(5, 60 // len(benches)),
+                partial(_benchlease, benches, "status"),
+                partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
+                partial(_ssh_true, benches),
+            )
+            yield Comparison(f"`status`, {len(benches)} benches", status, "parallel `ssh true`", floor, 1 / 1.3)
+            yield Comparison(f"`run --tag`, {len(benches)} benches", leased, "parallel `ssh true`", floor, goal)

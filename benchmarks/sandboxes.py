@@ -17,7 +17,7 @@ from lab.host import CHECKOUT
 from . import sizes
 from .timing import Comparison, medians, medians_on
 
-ROUNDS = 7
+ROUNDS = 5
 GPU = "lab.example/gpu=0"
 IDLE = ["sh", "-c", "trap exit TERM; sleep 1h & wait"]
 SANDBOX = {"name": "ours", "image": "lab/busybox", "command": IDLE, "cdi_devices": [GPU]}
