@@ -79,7 +79,7 @@ class QemuBench(Bench):
         )
         # Its tests come one after the other, and so decide how long a run takes. `nice` counts only within a session.
         with suppress(OSError):
-            Path(f"/proc/{self._pid()}/autogroup").write_text("-10")
+            Path(f"/proc/{self._pid()}/autogroup").write_text("-5")
         forward = next(line for line in self._command("info usernet").splitlines() if "HOST_FORWARD" in line)
         # An emulated login takes seconds, so each user has only one.
         self.reach_through(image, "HostName 127.0.0.1", f"Port {forward.split()[3]}", *self.shared_login)

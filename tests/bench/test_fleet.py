@@ -22,6 +22,8 @@ from lab.probes import EPERM, OPENS, Shell, open_command, shell, try_open
 from tests import manual
 from tests.leases import BOARD, lease_of, status, waiter
 
+pytestmark = pytest.mark.long
+
 MARKUP = """<script>alert(1)</script><img src=x>"'&amp; {{ 7 * 7 }} \\ é"""
 PIPE = subprocess.PIPE
 

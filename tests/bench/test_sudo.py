@@ -9,6 +9,8 @@ from lab.probes import EPERM, open_command, shell
 from lab.releases import install
 from tests.leases import BOARD, RUN
 
+pytestmark = pytest.mark.long
+
 INSTALL = "apt-get update && apt-get install -y --no-install-recommends"
 # As Ubuntu has it.
 USE_SUDO_RS = f"{INSTALL} sudo-rs && ln -sf sudo-rs /usr/bin/sudo && ln -sf ../bin/visudo-rs /usr/sbin/visudo"
