@@ -1,6 +1,7 @@
 """--send and --fetch beside scp, from this machine."""
 
 import os
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -24,14 +25,14 @@ def compare(bench: Bench) -> Iterator[Comparison]:
             Path(scratch, f"many/{number}").write_bytes(os.urandom(number))
         login = os.environ | {"BENCHLEASE_SSH": f"ssh -F {bench.ssh_config} -l alice"}
         run = partial(subprocess.run, cwd=scratch, env=login, check=True, stdin=subprocess.DEVNULL, capture_output=True)
-        ours, scp = [*COMMAND, "run", "kv260", "--host", bench.name], ["scp", "-r", "-F", str(bench.ssh_config)]
-        for name, size, goal in (("large", f"{MEGABYTES} MB", 1 / 1.2), ("many", f"{SMALL_FILES:,} small files", None)):
-            send, theirs = medians(
-                7,
-                partial(run, [*ours, "--send", name, "--", "true"]),
-                partial(run, [*scp, name, f"alice@{bench.name}:"]),
-            )
-            yield Comparison(f"`run --send`, {size}", send, "scp alone", theirs, goal)
+        ours, scp = [*COMMAND, "run", "kv260", "--host", bench.name], ["scp", "-F", str(bench.ssh_config)]
+        sending = {name: partial(run, [*ours, "--send", name, "--", "true"]) for name in ("large", "many")}
+        send, theirs = medians(7, sending["large"], partial(run, [*scp, "large", f"alice@{bench.name}:"]))
+        yield Comparison(f"`run --send`, {MEGABYTES} MB", send, "scp alone", theirs, 1 / 1.2)
+        # scp waits for an answer after each file, and would take most of a minute.
+        piped = f"tar -c many | {shlex.join(bench.ssh_command('tar -x', 'alice'))}"
+        send, theirs = medians(7, sending["many"], partial(run, piped, shell=True))
+        yield Comparison(f"`run --send`, {SMALL_FILES:,} small files", send, "tar through ssh, the floor", theirs)
         fetch, theirs = medians(
             7,
             partial(run, [*ours, "--fetch", "large", "--", "ln", "-s", "/home/alice/large"]),

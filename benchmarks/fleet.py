@@ -15,10 +15,12 @@ from .timing import Comparison, medians
 
 SIZE = 50
 FORKS = "--forks=10"
+# A Python start, and the helper through sudo with nothing to do.
+LEAST = "/usr/bin/python3 -IS -c pass; sudo -n /usr/lib/benchlease/helper </dev/null"
 
 
-def _ssh_true(benches: list[Bench]) -> None:
-    logins = [subprocess.Popen(b.ssh_command("true", "alice"), stdin=subprocess.DEVNULL) for b in benches]
+def _ssh(benches: list[Bench], command: str) -> None:
+    logins = [subprocess.Popen(b.ssh_command(command, "alice"), stdin=subprocess.DEVNULL) for b in benches]
     if any([login.wait() for login in logins]):  # noqa: C419 - it waits for all
         raise LabError("a login failed")
 
@@ -51,11 +53,15 @@ def compare_commands(_: Bench) -> Iterator[Comparison]:
             list(pool.map(releases.install, fleet.benches))
         progress("Timing the command on them")
         for benches, goal in ((fleet.benches[:3], 1 / 2), (fleet.benches, None)):
-            status, leased, floor = medians(
+            status, leased, floor, least = medians(
                 max(5, 60 // len(benches)),
                 partial(_benchlease, benches, "status"),
                 partial(_benchlease, benches, "run", "--tag", "zynqmp", "--", "true"),
-                partial(_ssh_true, benches),
+                partial(_ssh, benches, "true"),
+                partial(_ssh, benches, LEAST),
             )
             yield Comparison(f"`status`, {len(benches)} benches", status, "parallel `ssh true`", floor, 1 / 1.3)
+            yield Comparison(
+                f"the least way to the keepers, {len(benches)} benches", least, "parallel `ssh true`", floor
+            )
             yield Comparison(f"`run --tag`, {len(benches)} benches", leased, "parallel `ssh true`", floor, goal)

@@ -53,15 +53,16 @@ def _answers(keeper: Connection, line: bytes, workspaces: list[Workspace]) -> It
 
 def _own_answer(keeper: Connection, line: bytes, workspaces: list[Workspace]) -> object:
     from ..protocol import lines, requests
-    from . import diagnosis, lists
 
     kinds = (requests.Explain, requests.Cables, requests.Doctor, requests.Workspace)
     request = lines.read_request(line, {lines.verb_of(kind): kind for kind in kinds})[0]
-    if isinstance(request, requests.Explain):
-        return diagnosis.explain(keeper, request.targets)
     if isinstance(request, requests.Workspace):
         from ..client.workspace import Workspace
 
         workspaces.append(Workspace())
         return workspaces[-1].path
+    from . import diagnosis, lists
+
+    if isinstance(request, requests.Explain):
+        return diagnosis.explain(keeper, request.targets)
     return lists.survey(keeper) if isinstance(request, requests.Cables) else diagnosis.examine(keeper)
