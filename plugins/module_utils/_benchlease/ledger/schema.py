@@ -120,6 +120,7 @@ def connect(path: str) -> sqlite3.Connection:
             db.executescript(_steps_from(version))
         else:
             db.execute("PRAGMA journal_mode = TRUNCATE")  # As safe as deleting the journal, and twice as fast.
+            db.execute("PRAGMA cache_size = -128")  # KiB. Or it fills with old history, which the kernel caches too.
     except BaseException:
         db.close()
         raise
