@@ -265,7 +265,9 @@ def test_unused_runtimes_are_pruned_and_others_volumes_are_not(bare_bench):
 
 
 def test_a_rerun_returns_only_its_own_output(bench):
-    assert [lines(sandbox(bench, command="echo once", detach=False)) for _ in range(2)] == [["once"], ["once"]]
+    # So many lines that the daemon is still at them when the job has ended.
+    outputs = [lines(sandbox(bench, command="seq 5000", detach=False)) for _ in range(3)]
+    assert outputs == [list(map(str, range(1, 5001)))] * 3
     sandbox(bench, state="absent")
 
 

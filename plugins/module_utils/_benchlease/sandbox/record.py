@@ -58,6 +58,7 @@ class Sandbox:
         self.id: str = details["Id"]
         self.name: str = details["Name"].lstrip("/")
         self.is_running: bool = details["State"]["Running"]
+        self.started_again_at = 0.0  # By the daemon's clock, if this process has done that.
         volumes = {mount["Destination"]: mount.get("Name") or "" for mount in details["Mounts"]}
         self.own_volume: str | None = volumes.get(SUPERVISOR)
         self.runtime_volume: str | None = next(filter(is_runtime_volume, volumes.values()), None)

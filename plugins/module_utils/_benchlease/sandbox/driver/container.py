@@ -68,6 +68,7 @@ def start(client: Client, sandbox: Sandbox, request: Request) -> dict[str, Any]:
     """The verdict on this start. Raises unless the workload now runs confined, or has run."""
     if seconds(sandbox.details["State"]["StartedAt"]):
         transfer.to_supervisor(client, sandbox.id, {plan.VERDICT: b""})
+        sandbox.started_again_at = now(client)
     try:
         client.start(sandbox.id)
     except RefusedError as error:
@@ -135,7 +136,8 @@ def _await_verdict(client: Client, sandbox: Sandbox) -> dict[str, Any]:
 
 def _silent_failure(client: Client, sandbox: Sandbox, state: dict[str, Any]) -> BenchleaseError:
     """With no verdict the workload wasn't run, so the end of the log is the supervisor's."""
-    log = "\n".join(without_secrets(output(client, sandbox, last_end(sandbox)).text()).splitlines()[-2:])
+    said = output(client, sandbox, end_of_earlier_output(sandbox)).text()
+    log = "\n".join(without_secrets(said).splitlines()[-2:])
     if told := re.fullmatch(r"benchlease: (.*) \[(\w+)\]\nbenchlease: (.*)", log):
         return BenchleaseError(told[2], told[1], told[3])
     return BenchleaseError(
@@ -153,9 +155,13 @@ def seconds(timestamp: str) -> float:
     return datetime.fromisoformat(parts[1] + parts[3].replace("Z", "+00:00")).timestamp() + float(parts[2] or 0)
 
 
-def last_end(sandbox: Sandbox) -> float:
-    """Of the last run that had ended when `sandbox` was read."""
-    return seconds(sandbox.details["State"]["FinishedAt"])
+def now(client: Client) -> float:
+    return seconds(client.info()["SystemTime"])
+
+
+def end_of_earlier_output(sandbox: Sandbox) -> float:
+    """A busy daemon stamps a run's last lines after that run's end, and the next run's first ones before its start."""
+    return max(seconds(sandbox.details["State"]["FinishedAt"]), sandbox.started_again_at)
 
 
 def output(client: Client, sandbox: Sandbox, since: float) -> transfer.Tail:

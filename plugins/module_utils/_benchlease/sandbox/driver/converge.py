@@ -222,7 +222,7 @@ class Driver:
         """Add the job's outcome to the result."""
         try:
             status = self._client.wait(job.id)
-            result.update(outcome.of(self._client, job, status, container.last_end(job)))
+            result.update(outcome.of(self._client, job, status, container.end_of_earlier_output(job)))
         except RefusedError as error:
             if error.status not in (404, 409):
                 raise

@@ -60,11 +60,11 @@ def require_alive(client: Client, sandbox: Sandbox, request: Request, seconds: f
         time.sleep(PAUSE_SECONDS)
     verdict = container.read_verdict(client, sandbox)  # Its supervisor may be what fails.
     what = "is in a restart loop: it last exited" if restarts or state.get("Restarting") else "has crashed: it exited"
-    since = 0 if restarts else container.last_end(sandbox)
+    since = 0 if restarts else container.end_of_earlier_output(sandbox)
     raise failure(
         client, request, verdict, f"{what} {state['ExitCode']}", of(client, sandbox, state["ExitCode"], since)
     )
 
 
 def _uptime(client: Client, state: dict[str, Any]) -> float:
-    return container.seconds(client.info()["SystemTime"]) - container.seconds(state["StartedAt"])
+    return container.now(client) - container.seconds(state["StartedAt"])
