@@ -236,6 +236,7 @@ def leftovers() -> list[str]:
 
     attached = Guard.attached(stored.load(locations.SYSTEM))
     found = [f"an entry in the map {name}" for name in ("nodes", "members") for _ in attached._items(name)]
+    attached.close()
     with closing(sqlite3.connect(LEDGER, uri=True)) as ledger:
         found += [f"lease {number}" for (number,) in ledger.execute("SELECT id FROM leases")]
     files = "find /sys/fs/cgroup /run -name 'benchlease-*' 2>&-; systemctl list-units --all -q 'benchlease-*'"

@@ -159,6 +159,21 @@ def test_a_container_asks_for_a_target_by_name(bench):
     assert "kv260" not in bench.run("cat /run/cdi/benchlease.json").stdout
 
 
+def test_a_container_that_starts_after_its_lease_is_outside_it_and_leaves_no_slice(bench):
+    create = 'docker create -i --name late --network none --cgroup-parent "$BENCHLEASE_CGROUP_PARENT" lab/busybox sh'
+    bench.run(f"{RUN} sh -c '{create}'; benchlease acquire kv260", "root")
+    assert bench.run("docker start -ai late", stdin=f"{open_command('/dev/full')}; exit\n").stdout.strip() == EPERM
+    bench.run("docker rm late; benchlease release kv260 --force")
+    wait_until(lambda: not bench.run("systemctl list-units -q 'benchlease-lease*'").stdout, "the slice to go")
+
+
+def test_a_new_keeper_has_systemd_forget_a_slice_whose_directory_is_gone(bench):
+    name = "benchlease-lease999999.slice"
+    bench.run(f"systemctl stop benchlease; systemctl start {name}; rmdir /sys/fs/cgroup/benchlease.slice/{name}")
+    assert bench.run(f"systemctl is-active {name}; systemctl start benchlease").stdout == "active\n"
+    wait_until(lambda: not bench.run(f"systemctl list-units -q {name}").stdout, "the slice to go")
+
+
 def test_a_container_is_admitted_only_by_one_who_controls_it(bench):
     whole_id = bench.run("docker run -d --name ci --stop-timeout 0 --network none lab/busybox sleep 1h").stdout.strip()
     inside = "docker exec -i ci sh"  # /dev/full has the board's number.

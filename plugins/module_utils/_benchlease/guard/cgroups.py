@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
 import re
@@ -15,7 +16,8 @@ from ..rules.bench import Bench
 from ..rules.lease import Run
 from ..undo import Undo
 
-RUN_NAME = re.compile(r"benchlease-(\d+-[0-9a-f]{8}|lease\d+\.slice)")
+RUN_NAME = re.compile(r"benchlease-\d+-[0-9a-f]{8}")
+SLICE_NAME = re.compile(r"benchlease-lease(\d+)\.slice")
 
 
 def run_without_cgroup(bench: Bench, lease_id: int, runner: str, command: str) -> Run:
@@ -101,10 +103,27 @@ def slice_for(engine: str, name: str) -> str:
     return f"{cgroup.mount_point()}/benchlease.slice/benchlease-{digest}.slice"
 
 
+def _slice_of_lease(number: str) -> str:
+    return f"{cgroup.mount_point()}/benchlease.slice/benchlease-lease{number}.slice"
+
+
 def slice_for_containers(bench: Bench, lease_id: int) -> Run:
     """It is made ahead of systemd, so that it is in the lease from a container's first instruction."""
-    os.makedirs(directory := f"{cgroup.mount_point()}/benchlease.slice/benchlease-lease{lease_id}.slice", exist_ok=True)
+    os.makedirs(directory := _slice_of_lease(str(lease_id)), exist_ok=True)
     return Run(os.stat(directory).st_ino, directory, bench.clock.boot, "", "", is_slice=True)
+
+
+def slices_that_systemd_has() -> set[str]:
+    """The directories of leases' slices, whether or not they are still there."""
+    listed = systemd.systemctl("list-units", "--plain", "--no-legend", "benchlease-lease*.slice")
+    return {_slice_of_lease(number) for number in SLICE_NAME.findall(listed)}
+
+
+def stray_slices(bench: Bench, more: Collection[str]) -> list[str]:
+    """The empty ones of leases that are gone. systemd makes one again for a container that starts too late."""
+    found = {*more, *glob.glob(_slice_of_lease("*"))}
+    ids = {path: int(match[1]) for path in found if (match := SLICE_NAME.search(path))}
+    return [path for path, number in ids.items() if number not in bench.leases and not cgroup.is_populated(path)]
 
 
 def remove_slice(directory: str, seconds: float) -> bool:

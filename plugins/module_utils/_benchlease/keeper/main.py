@@ -18,9 +18,10 @@ from ..kernel import files, systemd
 from .connections import Server
 from .jobs import RETRY_SECONDS
 from .reconcile import Keeper
-from .threads import start_task
+from .threads import in_thread, start_task
 
 IDLE_SECONDS = 2
+SWEEP_SECONDS = 5
 
 
 def main() -> int:
@@ -74,6 +75,7 @@ async def _serve_bench(listener: socket.socket) -> None:
         start_task(_remove_abandoned(keeper))
     except BenchleaseError as error:  # Each request will say so too, until someone has mended it.
         error.report()
+    start_task(_remove_stray_slices(keeper))
     systemd.notify("READY=1")
     await Server(keeper).serve(listener)
 
@@ -83,6 +85,19 @@ async def _remove_abandoned(keeper: Keeper) -> None:
     while keeper.abandoned:
         keeper.abandoned = {directory for directory in keeper.abandoned if not cgroups.remove_if_empty(directory)}
         await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _remove_stray_slices(keeper: Keeper) -> None:
+    await asyncio.sleep(SWEEP_SECONDS)
+    with suppress(BenchleaseError):  # Without cgroup v2 there are none.
+        # The last keeper may have been killed after it removed a directory, and before it told systemd.
+        inherited = await in_thread(cgroups.slices_that_systemd_has)
+        while True:
+            with suppress(OSError):
+                for directory in cgroups.stray_slices(keeper.bench, inherited) if keeper.ledger.is_readable else ():
+                    await in_thread(cgroups.remove_slice, directory, RETRY_SECONDS)
+                    inherited.discard(directory)
+            await asyncio.sleep(SWEEP_SECONDS)
 
 
 async def _serve_user(places: Places, listener: socket.socket) -> None:
