@@ -141,7 +141,9 @@ class Chores:
         run: Run | None = None
         is_in_lease = False
         try:
-            wrapper = procfs.identity(process.pid) or ""
+            if not (wrapper := procfs.identity(process.pid)):
+                self._tell(lease, chore, chores.fail, chore.kind, chore.target, "was killed as it started")
+                return
             run = replace(cgroups.run_without_cgroup(self._bench, lease.id, wrapper, wrapper), is_hook=True)
             if not self._places.is_own and cgroup.find_mount_point():
                 run = await in_thread(cgroups.enter_at_the_root, run)
