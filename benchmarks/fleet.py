@@ -9,6 +9,7 @@ from functools import partial
 from lab import Bench, LabError, playbooks, progress, releases
 from lab.fleet import Fleet
 from lab.host import COMMAND, run
+from plugins.module_utils._benchlease.config.locations import HELPER
 
 from .plays import OUR_ROLE, role
 from .timing import Comparison, medians
@@ -16,7 +17,7 @@ from .timing import Comparison, medians
 SIZE = 50
 FORKS = "--forks=10"
 # A Python start, and the helper through sudo with nothing to do.
-LEAST = "/usr/bin/python3 -IS -c pass; sudo -n /usr/lib/benchlease/helper </dev/null"
+LEAST = f"/usr/bin/python3 -IS -c pass; sudo -n {HELPER} </dev/null"
 
 
 def _ssh(benches: list[Bench], command: str) -> None:
