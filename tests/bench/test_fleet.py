@@ -1,81 +1,22 @@
-"""The command and the playbooks, from this machine, on three benches and one that is down."""
+"""Rolling out to several benches, and leasing on them through the command, Python and the module."""
 
-import html.parser
 import json
 import os
 import pty
-import shlex
 import signal
-import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
-import yaml
-from prometheus_client.parser import text_string_to_metric_families
 
 from lab import playbooks
-from lab.fleet import Fleet
 from lab.host import CHECKOUT, COMMAND, wait_until
 from lab.probes import EPERM, OPENS, Shell, open_command, shell, try_open
-from tests import manual
-from tests.leases import BOARD, lease_of, status, waiter
+from tests.fleets import benchlease, count_of, environment, holders, started
+from tests.leases import BOARD, lease_of, status
 
 pytestmark = pytest.mark.long
-
-MARKUP = """<script>alert(1)</script><img src=x>"'&amp; {{ 7 * 7 }} \\ é"""
-PIPE = subprocess.PIPE
-
-
-@pytest.fixture(scope="module")
-def rolled_out():
-    with Fleet(f"fleet{os.getpid()}", 3, missing=["down"]) as fleet:
-        variables = ("-e", playbooks.SITE_VARS, "-e", '{"benchlease_sandboxes": [], "benchlease_batch": 1}')
-        fleet.roll_out = playbooks.attempt(fleet, playbooks.SITE, *variables)
-        # As a vendor's settings script would.
-        fleet.benches[0].run("sed -i '1i printf noise' .bashrc", "alice")
-        yield fleet
-
-
-@pytest.fixture
-def fleet(rolled_out):
-    yield rolled_out
-    for bench in rolled_out.benches:
-        bench.run("benchlease release kv260 arty --force")
-
-
-def environment(fleet, **more):
-    hosts = ", ".join(["down", *fleet.hosts])
-    return os.environ | {"BENCHLEASE_SSH": f"ssh -F {fleet.ssh_config} -l alice", "BENCHLEASE_HOSTS": hosts} | more
-
-
-def benchlease(fleet, *words, stdin="", **variables):
-    options = {"env": environment(fleet, **variables), "input": stdin, "capture_output": True, "text": True}
-    done = subprocess.run([*COMMAND, *words], check=False, timeout=100, **options)
-    assert "Traceback" not in done.stderr
-    done.stdout = done.stdout.removeprefix("noise")
-    return done
-
-
-@contextmanager
-def started(fleet, *words, **variables):
-    command = ["env", "--default-signal", *COMMAND, *words]  # Tests that run in the background ignore SIGINT.
-    streams = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "text": True}
-    with subprocess.Popen(command, env=environment(fleet, **variables), process_group=0, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def holders(fleet):
-    return [bench for bench in fleet.benches if lease_of(bench)]
-
-
-def count_of(fleet, event):
-    query = f"benchlease log --limit 9999 --query \"length(log[?event=='{event}'])\""
-    return sum(int(bench.run(query).stdout) for bench in fleet.benches)
 
 
 def test_a_bench_that_is_down_is_reported_and_stops_no_batch(fleet):
@@ -239,83 +180,6 @@ def test_cables_doctor_and_usage_have_a_section_for_each_bench(fleet):
     )
 
 
-def workspaces(fleet):
-    return "".join(bench.run("ls -d /var/tmp/benchlease-work-*", check=False).stdout for bench in fleet.benches)
-
-
-def test_files_go_there_and_come_back_after_a_failure_over_one_connection(fleet, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "build/a b").mkdir(parents=True)
-    (tmp_path / "build/a b/-é.bit").write_bytes(content := os.urandom(3 << 20))
-    (tmp_path / "top.cfg").write_text("sent")
-    logins = "journalctl --sync; journalctl -u ssh | grep -c 'Accepted.* alice'; :"
-    before = int((bench := fleet.benches[0]).run(logins).stdout)
-    script = "stat -c %a . ..; mkdir out; cp a*/* top.cfg out; ln -s top.cfg out/link; chmod 500 a*; exit 3"
-    words = "--send", "build/a b", "--send", f"{tmp_path}/top.cfg", "--fetch", "out", "--fetch", "none"
-    done = benchlease(fleet, "run", "kv260", "--host", bench.name, *words, "--", "sh", "-c", script)
-    assert (done.returncode, done.stdout, "./none: Cannot stat" in done.stderr) == (3, "700\n700\n", True), done
-    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == {
-        "-é.bit": content,
-        **dict.fromkeys(("top.cfg", "link"), b"sent"),
-    }
-    assert (int(bench.run(logins).stdout) - before, workspaces(fleet)) == (1, "")
-    for bad in (("--send", "typo"), ("--fetch", "../x"), ("--forward", "99999"), ("--send", "out/top.cfg", *words)):
-        assert benchlease(fleet, "run", "kv260", *bad, "--", "true").returncode == 2
-
-
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_cancelled_job_leaves_no_directory_and_fetches_if_it_can(fleet, tmp_path, monkeypatch, ending):
-    monkeypatch.chdir(tmp_path)
-    with started(fleet, "run", "kv260", "--fetch", "log", "--", "sh", "-c", "touch log; echo up; sleep 1h") as job:
-        job.stdout.readline()
-        job.send_signal(ending)
-        job.wait()
-    wait_until(lambda: not (workspaces(fleet) or holders(fleet)), "the directory and the lease to go")
-    assert (tmp_path / "log").exists() == (ending == signal.SIGTERM)
-
-
-def test_a_forwarded_port_leads_here_and_to_nobody_on_the_bench(fleet):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-        assert "already in use" in benchlease(fleet, "run", "kv260", f"--forward={port}:3333", "--", "true").stderr
-    serve = (
-        "busybox nc -ll -p 3333 -e cat & until busybox nc 127.0.0.1 3333 </dev/null; do :; done; echo up; cat; kill $!"
-    )
-    with started(fleet, "run", "kv260", f"--forward={port}:3333", "--", "sh", "-c", serve) as job:
-        job.stdout.readline()
-        with socket.create_connection(("127.0.0.1", port)) as debugger:
-            debugger.sendall(b"ping")
-            assert debugger.recv(9) == b"ping"
-        (bench,) = holders(fleet)
-        assert [bench.run("busybox nc 127.0.0.1 3333", user, check=False).returncode for user in ("bob", "alice")] == [
-            1,
-            1,
-        ]
-        job.stdin.close()
-        assert job.wait() == 0
-    assert (holders(fleet), workspaces(fleet)) == ([], "")
-
-
-def test_the_manuals_ci_jobs_work(fleet, tmp_path):
-    gitlab, github = (yaml.safe_load(text) for text in manual.blocks("docs/remote.md", "yaml"))
-    steps = [step["run"] for step in github["jobs"]["hardware-test"]["steps"] if "run" in step]
-    for folder, script in (
-        ("bin", f'exec {shlex.join(map(str, COMMAND))} "$@"'),
-        ("build", f"<{BOARD} && mkdir results"),
-    ):
-        (tmp_path / folder).mkdir()
-        for name in ("benchlease", "flash.sh", "test.sh"):
-            (tmp_path / folder / name).write_text(f"#!/bin/sh\n{script}\n")
-            (tmp_path / folder / name).chmod(0o755)
-    variables = environment(fleet, PATH=f"{tmp_path}/bin:{os.environ['PATH']}", CI_JOB_ID="7", GITHUB_RUN_ID="8")
-    for lines in (gitlab["hardware-test"]["script"], steps, [manual.block("docs/remote.md", "sh", "trap")]):
-        subprocess.run(
-            ["bash", "-euc", "\n".join(lines)], cwd=tmp_path, env=variables, stdin=subprocess.DEVNULL, check=True
-        )
-        (tmp_path / "results").rmdir()
-        assert holders(fleet) == []
-
-
 def test_python_runs_commands_in_a_lease_elsewhere(fleet):
     for bench in fleet.benches[:2]:
         bench.run("benchlease acquire kv260", "bob")
@@ -351,72 +215,3 @@ def test_the_module_leases_anywhere_and_a_failed_play_gives_back(fleet, tmp_path
     done = playbooks.attempt(fleet, tmp_path / "job.yml")
     assert (done.returncode, f'"stdout": "{fleet.hosts[2]}"' in done.stdout) == (2, True), done.stdout
     assert holders(fleet) == fleet.benches[:2]
-
-
-class Page(html.parser.HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.text = set(), ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags |= {tag, *(name for name, _ in attributes)}
-
-    def handle_data(self, data):
-        self.text += data
-
-
-@contextmanager
-def busy(fleet):
-    """A holder, a waiter and a denial on the first bench, and no guard on the last."""
-    first, last = fleet.benches[0], fleet.benches[-1]
-    first.run(f'text=$(cat); benchlease acquire kv260 --purpose "$text"; cat {BOARD}; true', "bob", stdin=MARKUP)
-    last.run("benchlease confine teardown")
-    try:
-        with waiter(first, "root", "kv260 --as next-in-line"):
-            yield
-    finally:
-        last.run("benchlease confine setup")
-
-
-def test_the_playbook_and_the_command_make_a_page_that_is_only_text(fleet, tmp_path):
-    with busy(fleet):
-        done = playbooks.attempt(fleet, "benchlease.confine.status", "-e", f"benchlease_page={tmp_path}/page.html")
-        printed = benchlease(fleet, "status", "--format", "HTML").stdout
-    table = [line.strip(' ",').split() for line in done.stdout.partition('"BENCH')[2].splitlines()]
-    assert (done.returncode, table[1][:2], table[13][:2]) == (0, ["down", "unreachable"], [fleet.hosts[2], "advisory"])
-    for page in map(Page, ((tmp_path / "page.html").read_text(), printed)):
-        assert not page.tags & {"script", "img", "link", "src", "href"}
-        for shown in (MARKUP, "next-in-line", "cat (pid", "1 unguarded", "1 unreachable", *fleet.hosts):
-            assert shown in page.text
-
-
-def test_prometheus_can_read_the_metrics(fleet):
-    with busy(fleet):
-        of_fleet = benchlease(fleet, "status", "--format", "prometheus").stdout
-        of_bench = fleet.benches[0].run("benchlease status --format prometheus").stdout
-
-    def samples(text):
-        families = text_string_to_metric_families(text)
-        return {(s.name.removeprefix("benchlease_"), *s.labels.values()): s.value for f in families for s in f.samples}
-
-    first, _, last = fleet.hosts
-    values = samples(of_fleet)
-    assert [values[name, host] for name in ("up", "guard_attached") for host in (first, last)] == [1, 1, 1, 0]
-    assert (values["up", "down"], values["target_queued_requests", first, "kv260"]) == (0, 1)
-    assert [values["target_state", first, "kv260", state] for state in ("free", "leased")] == [0, 1]
-    start, expiry = (values[f"lease_{end}_time_seconds", first, "kv260", "bob"] for end in ("start", "expiry"))
-    assert expiry - start == 3600
-    assert samples(of_bench).items() <= values.items()
-
-
-def test_lease_events_are_in_the_journal(fleet):
-    bench = fleet.benches[1]
-    token = bench.run(r"""benchlease acquire arty --as ci --purpose "$(printf 'a\nPRIORITY=0')" """, "bob").stdout
-    bench.run("benchlease run arty -- true; benchlease preempt arty --reason demo; journalctl --sync")
-    lines = bench.run("journalctl -t benchlease -o json -n 2 BENCHLEASE_TARGET=arty").stdout
-    leased, preempted = map(json.loads, lines.splitlines())
-    lease = f"lease {leased['BENCHLEASE_LEASE']} of bob (ci)"
-    assert (leased["MESSAGE"], leased["PRIORITY"]) == (rf"arty leased, {lease}: a\nPRIORITY=0", "6")
-    assert (preempted["MESSAGE"], preempted["BENCHLEASE_ACTOR"]) == (f"arty preempted, {lease}, by root: demo", "root")
-    assert token.strip() not in lines
